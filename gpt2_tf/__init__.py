@@ -1,0 +1,1 @@
+"""GPT-2 on TensorFlow 2 and XLA."""

@@ -1,0 +1,3 @@
+from gpt2_tf.cli import main
+
+main()

@@ -27,14 +27,14 @@ class GraphFunction(tf.__internal__.function.Function):
         body = tf.autograph.experimental.do_not_convert(body)
         super().__init__(body, body.__name__, autograph=False)
         functools.update_wrapper(self, body)
-        self._call_signature = inspect.signature(body)
-        self._required = [p.name for p in self._call_signature.parameters.values() if p.default is p.empty]
+        self.__signature__ = inspect.signature(body)
+        self._required = [p.name for p in self.__signature__.parameters.values() if p.default is p.empty]
         self._parts = parts
         self._writes_summary = writes_summary
         self._graph_for = functools.cache(self.get_concrete_function)
 
     def __call__(self, *args: Any, **kwargs: Any) -> tf.Tensor:
-        call = self._call_signature.bind(*args, **kwargs)
+        call = self.__signature__.bind(*args, **kwargs)
         arguments = call.arguments
         for name in self._required:
             if name != self._parts and arguments[name] is not None:
@@ -48,6 +48,10 @@ class GraphFunction(tf.__internal__.function.Function):
             arguments[self._parts] = operator.index(arguments[self._parts])
         call.apply_defaults()
         return self._graph_for(*map(self._without_sizes, call.args))(*call.args)
+
+    def __reduce__(self) -> str:
+        # Copy and pickle by name, like any function: the graphs cannot be copied.
+        return str(self.python_function.__qualname__)
 
     def _without_sizes(self, argument: Any) -> Any:
         if not tf.is_tensor(argument):

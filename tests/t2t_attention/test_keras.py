@@ -54,3 +54,9 @@ def test_a_modules_own_variables_train_in_fit():
     before = [variable.numpy() for variable in layer.body.variables]
     assert fit(layer, jit_compile=False) < 0.2
     assert all((variable.numpy() != old).any() for variable, old in zip(layer.body.variables, before, strict=True))
+
+
+def test_a_function_as_a_lambda_layer():
+    x = np.ones([2, 3, 8], np.float32)
+    model = keras.Sequential([keras.Input([None, 8]), keras.layers.Lambda(attention.add_timing_signal_1d)])
+    np.testing.assert_allclose(model.predict(x, verbose=0), attention.add_timing_signal_1d(x), atol=1e-6)

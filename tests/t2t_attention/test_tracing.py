@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -71,6 +72,13 @@ def test_plain_attention_is_two_products_a_sum_and_a_softmax():
     graph = tf.function(attention.dot_product_attention).get_concrete_function(spec, spec, spec, spec).graph
     ops = [op.type for op in graph.get_operations() if op.type not in ("Placeholder", "Identity")]
     assert ops == ["BatchMatMulV2", "AddV2", "Softmax", "BatchMatMulV2"]
+
+
+def test_a_traced_function_pickles_by_name():
+    attention.attention_bias_lower_triangle(2)
+    assert (
+        pickle.loads(pickle.dumps(attention.attention_bias_lower_triangle)) is attention.attention_bias_lower_triangle
+    )
 
 
 def test_import_adds_nothing_to_tensorflow():

@@ -1,7 +1,7 @@
 """The five numbers that size a GPT-2, and the variables that they imply."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 from gpt2_tf.errors import GPT2Error
@@ -34,6 +34,12 @@ class HParams:
                 raise GPT2Error(f"{name} is {value!r}; set it to a whole number of at least 1")
         if self.n_embd % self.n_head:
             raise GPT2Error(f"n_head is {self.n_head}; set it to a divisor of n_embd, {self.n_embd}")
+
+    def check_ids(self, ids: Iterable[int]) -> None:
+        """Raises at an id outside the vocabulary, which XLA would clamp silently."""
+        for token in ids:
+            if not 0 <= token < self.n_vocab:
+                raise GPT2Error(f"token id {token} is outside the vocabulary; use ids from 0 to {self.n_vocab - 1}")
 
 
 def default_hparams() -> HParams:

@@ -1,0 +1,39 @@
+"""GPT-2's arithmetic on flat tokens, [tokens, width]. Weights are arguments, named as in a checkpoint."""
+
+import math
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+Weights = Mapping[str, tf.Variable]
+
+
+def norm(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
+    centred = x - tf.reduce_mean(x, axis=-1, keepdims=True)
+    variance = tf.reduce_mean(tf.square(centred), axis=-1, keepdims=True)
+    return centred * tf.math.rsqrt(variance + 1e-5) * weights[f"{name}/g"] + weights[f"{name}/b"]
+
+
+def dense(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
+    return tf.matmul(x, tf.squeeze(weights[f"{name}/w"], axis=0)) + weights[f"{name}/b"]
+
+
+def gelu(x: tf.Tensor) -> tf.Tensor:
+    return 0.5 * x * (1 + tf.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+
+def before_attention(weights: Weights, x: tf.Tensor, query_scale: float) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """A block's queries, keys and values."""
+    q, k, v = tf.split(dense(weights, "attn/c_attn", norm(weights, "ln_1", x)), 3, axis=-1)
+    return q * query_scale, k, v
+
+
+def after_attention(weights: Weights, x: tf.Tensor, context: tf.Tensor) -> tf.Tensor:
+    """A block's output, from its input and what attention made of it."""
+    x += dense(weights, "attn/c_proj", context)
+    return x + dense(weights, "mlp/c_proj", gelu(dense(weights, "mlp/c_fc", norm(weights, "ln_2", x))))
+
+
+def output_logits(wte: tf.Variable, hidden: tf.Tensor) -> tf.Tensor:
+    # A transposed copy of wte would be a little faster for 2 to 8 rows, but would go stale when wte is assigned.
+    return tf.matmul(hidden, wte, transpose_b=True)

@@ -1,0 +1,33 @@
+"""The compile boundary.
+
+A pass is an ordinary graph, traced once for every shape, that calls small stages. XLA compiles a stage once for each
+shape that it meets and all blocks share the result, so compile time does not grow with depth.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+import tensorflow as tf
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def stage(function: Callable[Arguments, Result], jit: bool) -> Callable[Arguments, Result]:
+    """`function` as a `tf.function` that all callers share; XLA compiles it if `jit`."""
+    return cast(Callable[Arguments, Result], _shared_function(function, jit))
+
+
+@functools.cache
+def _shared_function(function: Callable[..., Any], jit: bool) -> Any:
+    return tf.function(function, jit_compile=jit, autograph=False, reduce_retracing=True)
+
+
+def graph(function: Callable[Arguments, Result], *signature: Any) -> Callable[Arguments, Result]:
+    """`function` as one graph for all inputs that fit `signature`."""
+    return cast(Callable[Arguments, Result], tf.function(function, input_signature=signature, autograph=False))
+
+
+def ints(rank: int) -> tf.TensorSpec:
+    return tf.TensorSpec([None] * rank, tf.int32)

@@ -1,0 +1,95 @@
+"""The state of one piece of generation, and its result."""
+
+import dataclasses
+import secrets
+from collections.abc import Sequence
+from typing import Literal
+
+from gpt2_tf.engine.transcript import Transcript
+from gpt2_tf.options import Options
+
+
+@dataclasses.dataclass(frozen=True)
+class Completion:
+    """New tokens only. `text` ends before a stop; `ids` and `logprobs` include the token that completed it."""
+
+    text: str
+    ids: list[int]
+    logprobs: list[float]
+    finish_reason: Literal["stop", "length"]
+    seed: int
+
+
+@dataclasses.dataclass(eq=False)
+class Row:
+    """One sequence. The model sees `ids[start:]`, and all but the last of those are in its slot once it has one."""
+
+    ids: list[int]  # the prompt, then the new tokens
+    options: Options
+    seed: int
+    logprobs: list[float] = dataclasses.field(default_factory=list)  # one for each new token
+    start: int = 0
+    slot: int | None = None
+    noise_key: int | None = None
+
+    @property
+    def position(self) -> int:
+        return len(self.ids) - self.start - 1
+
+    def completion(self, transcript: Transcript) -> Completion:
+        new = self.ids[len(self.ids) - len(self.logprobs) :]
+        reason: Literal["stop", "length"] = "stop" if transcript.stopped else "length"
+        return Completion("".join(transcript.pieces), new, self.logprobs, reason, self.seed)
+
+
+class Job:
+    """Rows that start from one prompt and stay together in a batch."""
+
+    def __init__(self, prompt: Sequence[int], options: Options, sample_number: int, window: int) -> None:
+        # Below 2**53, so that JSON readers keep every digit.
+        seed = secrets.randbits(53) if options.seed is None else options.seed + sample_number
+        self.rows = [Row(list(prompt), options, seed) for _ in range(options.num_beams)]
+        self.options, self.window = options, window
+        self.max_new_tokens = options.new_tokens(window)
+        self.final_length = min(window, len(prompt) + self.max_new_tokens - 1)
+        self.finished = self.max_new_tokens == 0
+
+    @property
+    def width(self) -> int:
+        return len(self.rows)
+
+    @property
+    def length(self) -> int:
+        return self.rows[0].position + 1
+
+    def completions(self) -> list[Completion]:
+        raise NotImplementedError
+
+
+class Sample(Job):
+    """One sampled or greedy continuation. With no transcript it makes ids alone, and never stops early."""
+
+    def __init__(
+        self, prompt: Sequence[int], options: Options, sample_number: int, window: int, transcript: Transcript | None
+    ) -> None:
+        super().__init__(prompt, options, sample_number, window)
+        self.row = self.rows[0]
+        self.transcript = transcript
+
+    def add(self, token: int, logprob: float) -> None:
+        row = self.row
+        row.ids.append(token)
+        row.logprobs.append(logprob)
+        self.finished = len(row.logprobs) == self.max_new_tokens
+        if self.transcript:
+            self.transcript.add(token)
+            if self.finished:
+                self.transcript.close()
+            self.finished |= self.transcript.stopped
+        if row.position == self.window:
+            # Positions are learned, so cached tokens cannot slide: the context starts over from its last half.
+            row.start, row.slot = len(row.ids) - max(1, self.window // 2), None
+
+    def completions(self) -> list[Completion]:
+        assert self.transcript
+        return [self.row.completion(self.transcript)]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from gpt2_tf.errors import GPT2Error
 
+PRECISIONS = ("float32", "bfloat16", "int8")
 MAX_STOPS = 256
 MAX_STOP_CHARACTERS = 1024
 

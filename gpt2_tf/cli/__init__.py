@@ -1,21 +1,51 @@
 """The `gpt2-tf` command. Subcommands import TensorFlow only when they run, so that `--help` is instant."""
 
+import io
+import os
 import sys
 
 import click
 
+from gpt2_tf.cli import output
+from gpt2_tf.cli.attention import attention
+from gpt2_tf.cli.convert import convert
+from gpt2_tf.cli.download import download
+from gpt2_tf.cli.generate import generate
+from gpt2_tf.cli.score import score
+from gpt2_tf.cli.tokenize import tokenize
 from gpt2_tf.errors import GPT2Error
 
+INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+@click.group(
+    commands=[attention, convert, download, generate, score, tokenize],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="gpt2-tf")
 def commands() -> None:
     """GPT-2 on TensorFlow 2 and XLA."""
 
 
 def main() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    sys.exit(_run(sys.argv[1:] or ["--help"]))
+
+
+def _run(arguments: list[str]) -> int:
     try:
-        commands(prog_name="gpt2-tf")
-    except GPT2Error as error:
-        click.echo(f"gpt2-tf: {error}", err=True)
-        sys.exit(2)
+        with commands.make_context("gpt2-tf", arguments) as context:
+            commands.invoke(context)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
+        return PIPE_CLOSED
+    except (GPT2Error, OSError, click.ClickException) as error:
+        output.report(error.format_message() if isinstance(error, click.ClickException) else str(error))
+        return 2
+    return 0

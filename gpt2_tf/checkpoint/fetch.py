@@ -8,11 +8,13 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Never
 
 import requests
 from tqdm import tqdm
 
-from gpt2_tf.checkpoint.files import fault
+from gpt2_tf.checkpoint.files import check_file, fault
+from gpt2_tf.checkpoint.staging import discard_if_wrong
 from gpt2_tf.errors import GPT2Error
 
 OPENAI_URL = "https://openaipublic.blob.core.windows.net/gpt-2/models"
@@ -78,15 +80,18 @@ class Server:
                 start = 0
             length = response.headers.get("Content-Length", "")
             total = start + int(length) if length.isdecimal() else None
-            progress = tqdm(desc=path.name, total=total, initial=start, unit="B", unit_scale=True, mininterval=0.5)
-            with progress, path.open("ab") as file:
+            with path.open("ab") as file, _progress_bar(path.name, start, total) as progress:
                 file.truncate(start)
                 for chunk in response.iter_content(2**16):
                     file.write(chunk)
                     progress.update(len(chunk))
         if not self.checksum(response)(path):
             path.unlink()
-            raise _TransientError("it fails the server's own checksum")
+            if start:
+                raise _TransientError("the part that was resumed is damaged or from another version")
+            raise fault(_shown(url), "fails the server's own checksum; download it again")
+        with discard_if_wrong():
+            check_file(path)
 
     def _check_status(self, url: str, response: requests.Response) -> None:
         status = f"the server answered {response.status_code} {response.reason}"
@@ -140,6 +145,11 @@ def _azure_checksum(response: requests.Response) -> Check:
 def _digest(path: Path, algorithm: str, header: bytes = b"") -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.new(algorithm, header, usedforsecurity=False)).digest()
+
+
+def _progress_bar(name: str, start: int, total: int | None) -> "tqdm[Never]":
+    instant = total is not None and total < 100_000
+    return tqdm(desc=name, total=total, initial=start, unit="B", unit_scale=True, mininterval=0.5, disable=instant)
 
 
 def _size(path: Path) -> int:

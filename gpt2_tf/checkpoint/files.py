@@ -14,11 +14,13 @@ from gpt2_tf.errors import GPT2Error
 
 MAX_TEXT_BYTES = 64 * 2**20
 GET_AGAIN = "copy or download it again"
+MAKE_ROOM = "free some space or choose another folder"
 
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 60
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|\?xml)", re.IGNORECASE)
 _REMEDIES = {
-    errno.ENOSPC: "free some space or choose another folder",
-    errno.EDQUOT: "free some space or choose another folder",
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), MAKE_ROOM),
     errno.EACCES: "change its permissions or choose another folder",
     errno.EROFS: "choose a folder that can be written",
 }
@@ -31,7 +33,7 @@ def fault(thing: object, cause_and_remedy: str) -> GPT2Error:
 
 def brief(value: object) -> str:
     """A value from a file, short enough for a message."""
-    return json.dumps(value) if value is None or isinstance(value, bool) else reprlib.repr(value)
+    return json.dumps(value) if value is None or isinstance(value, bool) else _SHORT.repr(value)
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ StrPath = str | os.PathLike[str]
 CONFIG = "config.json"
 SAFETENSORS = "model.safetensors"
 SAFETENSORS_INDEX = f"{SAFETENSORS}.index.json"
-PICKLED = "are pickled, and pickles are never loaded because they can run code; save the model as safetensors"
+NO_PICKLES = "pickled weights are never loaded, because they can run code; save the model as safetensors"
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _SHORT_HUB_IDS = {"distilgpt2": "distilbert/distilgpt2"}
@@ -45,7 +45,7 @@ def remote_named(name: str) -> Remote | None:
 def locate(model: StrPath, models_dir: StrPath | None) -> Path | Remote:
     """The folder or weights file that `model` means, or else what to download."""
     path, directory = _path("model", model), models_directory(models_dir)
-    remote = remote_named(model) if isinstance(model, str) else None
+    remote = remote_named(str(model)) if isinstance(model, str) or str(path) in official.SIZES else None
     if isinstance(model, str) and model.startswith(("./", "../")):
         places = [path]
     elif models_dir or (remote and remote.name in official.SIZES):
@@ -60,10 +60,7 @@ def locate(model: StrPath, models_dir: StrPath | None) -> Path | Remote:
             return index
         if place.is_file():
             return _weights_named_by(place)
-    # A mistyped path into a folder that exists is not a Hub id, and its name should not be sent anywhere.
-    if remote and (
-        len(path.parts) == 1 or not path.parent.is_dir() or path.parent.resolve().parent == directory.resolve()
-    ):
+    if remote and (remote.name != model or not _mistyped(path, directory)):
         return remote
     raise fault(
         f"model {os.fspath(model)!r}",
@@ -85,7 +82,7 @@ def weights_in(folder: Path) -> Path:
             return file.with_suffix(".index")
     for file in files:
         if file.suffix in _PICKLE_SUFFIXES and file.name != "training_args.bin":
-            raise fault(f"The weights in {file}", PICKLED)
+            raise fault(file, f"looks like a pickle, and {NO_PICKLES}")
     inner = [file for file in files if file.is_dir() and any(present(file / name) for name in ("checkpoint", CONFIG))]
     remedy = f"name a folder inside it, such as {inner[0]}" if inner else "name the folder that holds them"
     raise fault(folder, f"holds no weights (NAME.index with its data, or {SAFETENSORS}); {remedy}")
@@ -98,13 +95,18 @@ def _path(name: str, value: object) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  Path.expanduser raises for an unknown user.
 
 
+def _mistyped(path: Path, directory: Path) -> bool:
+    """A name inside a folder of the user's is a wrong path, not a Hub id, and is not to be sent anywhere."""
+    return len(path.parts) > 1 and path.parent.is_dir() and Path.cwd() != directory.resolve()
+
+
 def _weights_named_by(file: Path) -> Path:
     if file.suffix in (".index", ".meta") or file.suffix.startswith(".data-"):
         return file.with_suffix(".index")
     if file.suffix == ".safetensors" or file.name == SAFETENSORS_INDEX:
         return file
     if file.suffix in _PICKLE_SUFFIXES:
-        raise fault(f"The weights in {file}", PICKLED)
+        raise fault(file, f"looks like a pickle, and {NO_PICKLES}")
     raise fault(file, "is not a weights file; name the model's folder, and unpack it first if this is an archive")
 
 

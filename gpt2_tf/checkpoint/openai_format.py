@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
-from gpt2_tf.checkpoint.files import GET_AGAIN, check_file, fault, write_json
+from gpt2_tf.checkpoint.files import GET_AGAIN, MAKE_ROOM, check_file, fault, write_json
 from gpt2_tf.checkpoint.official import DATA, PREFIX
 from gpt2_tf.checkpoint.tensors import StoredTensors, Weights
 from gpt2_tf.hparams import HParams
@@ -29,7 +29,7 @@ class TensorFlowTensors(StoredTensors):
             self._reader = tf.train.load_checkpoint(str(prefix))
             self.shapes = {name: tuple(shape) for name, shape in self._reader.get_variable_to_shape_map().items()}
             dtypes = self._reader.get_variable_to_dtype_map()
-        except _READER_ERRORS as error:
+        except (*_READER_ERRORS, MemoryError) as error:  # No checksum covers the lengths in an index's footer.
             raise fault(index, f"is cut off, damaged or not a TensorFlow checkpoint's index; {GET_AGAIN}") from error
         self.dtypes = {name: dtype.name for name, dtype in dtypes.items()}
         # The reader allocates a tensor before it looks at the file, so compare the sizes first.
@@ -51,7 +51,7 @@ class TensorFlowTensors(StoredTensors):
 
 
 @contextlib.contextmanager
-def open_tensors(index: Path) -> Iterator[StoredTensors]:
+def open_tensors(index: Path, /) -> Iterator[StoredTensors]:
     prefix = index.absolute().with_suffix("")
     check_file(index)
     shards = _shards_of(index)
@@ -92,7 +92,7 @@ def write(folder: Path, hparams: HParams, weights: Weights) -> None:
             )
     except tf.errors.OpError as error:
         reason = error.message.rpartition("; ")[2].partition(" [Op:")[0]
-        raise fault(folder / DATA, f"cannot be written: {reason}; free some space or choose another folder") from error
+        raise fault(folder / DATA, f"cannot be written: {reason}; {MAKE_ROOM}") from error
     state = "".join(f'{key}: "{PREFIX}"\n' for key in ("model_checkpoint_path", "all_model_checkpoint_paths"))
     (folder / "checkpoint").write_bytes(state.encode())
     write_json(folder / "hparams.json", hparams.values())

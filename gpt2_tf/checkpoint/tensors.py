@@ -54,7 +54,7 @@ class StoredTensors(abc.ABC):
             if self.dtypes[name] not in _FLOATS:
                 raise self._fault(name, f"of type {self.dtypes[name]}, not {' or '.join(_FLOATS)}")
         # An optimizer's slots are named after their variable, and its counters are scalars.
-        slot_prefixes = tuple(name + separator for name in expected for separator in "/_")
+        slot_prefixes = tuple(f"{name}/" for name in expected)
         for name in sorted(self.shapes.keys() - expected.keys()):
             if name.startswith("model/") and self.shapes[name] and not name.startswith(slot_prefixes):
                 raise self._fault(name, "that GPT-2 does not have")
@@ -70,7 +70,7 @@ class StoredTensors(abc.ABC):
 
     def read_finite(self, name: str) -> npt.NDArray[np.float32]:
         values = self.read(name).astype(np.float32, copy=False)
-        if not np.isfinite(values).all():
+        if not np.isfinite([values.min(), values.max()]).all():  # A NaN spreads to both, and neither needs a copy.
             raise fault(
                 self.path,
                 f"has NaN or infinite values in {self.stored_name(name)}; "

@@ -12,7 +12,16 @@ import numpy.typing as npt
 import safetensors
 import safetensors.numpy
 
-from gpt2_tf.checkpoint.files import GET_AGAIN, brief, check_file, check_settings, fault, read_json, write_json
+from gpt2_tf.checkpoint.files import (
+    GET_AGAIN,
+    MAKE_ROOM,
+    brief,
+    check_file,
+    check_settings,
+    fault,
+    read_json,
+    write_json,
+)
 from gpt2_tf.checkpoint.find import CONFIG, SAFETENSORS
 from gpt2_tf.checkpoint.tensors import StoredTensors, Weights
 from gpt2_tf.hparams import HParams
@@ -105,7 +114,7 @@ class SafeTensors(StoredTensors):
 
 
 @contextlib.contextmanager
-def open_tensors(path: Path) -> Iterator[StoredTensors]:
+def open_tensors(path: Path, /) -> Iterator[StoredTensors]:
     """`path` is a safetensors file or the index of several."""
     with contextlib.ExitStack() as stack:
         files = []
@@ -124,8 +133,7 @@ def write(folder: Path, hparams: HParams, weights: Weights, end_of_text: int | N
     try:
         safetensors.numpy.save_file(tensors, folder / SAFETENSORS, metadata={"format": "pt"})
     except safetensors.SafetensorError as error:
-        remedy = "free some space or choose another folder"
-        raise fault(folder / SAFETENSORS, f"cannot be written: {error}; {remedy}") from error
+        raise fault(folder / SAFETENSORS, f"cannot be written: {error}; {MAKE_ROOM}") from error
     config: dict[str, object] = {"architectures": ["GPT2LMHeadModel"]}
     config |= {_CONFIG_NAMES[name][0][0]: value for name, value in hparams.values().items()}
     config |= {name: values[0] for name, values in _SUPPORTED.items()}

@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from gpt2_tf.checkpoint.files import GET_AGAIN, brief, check_settings, fault, present, read_json, read_text, write_json
+from gpt2_tf.checkpoint.find import CONFIG
 from gpt2_tf.encoder import BYTE_SYMBOLS, END_OF_TEXT, Encoder
 
 OPENAI_PAIR = ("encoder.json", "vocab.bpe")
 TRANSFORMERS_PAIR = ("vocab.json", "merges.txt")
 TOKENIZER = "tokenizer.json"
-_ADDED, _SPECIAL, _CONFIG = SIDE_FILES = ("added_tokens.json", "special_tokens_map.json", "tokenizer_config.json")
+_ADDED, _SPECIAL, _OPTIONS = SIDE_FILES = ("added_tokens.json", "special_tokens_map.json", "tokenizer_config.json")
 
 _SAME_MODEL = "use vocabulary files that were saved together"
-_SUPPORTED_CONFIG: dict[str, tuple[object, ...]] = dict.fromkeys(
+_SUPPORTED_OPTIONS: dict[str, tuple[object, ...]] = dict.fromkeys(
     ("add_prefix_space", "add_bos_token", "add_eos_token", "do_lower_case"), (False, None)
 )
 _SUPPORTED_TOKENIZER: dict[str, tuple[object, ...]] = {
@@ -26,6 +27,7 @@ _SUPPORTED_TOKENIZER: dict[str, tuple[object, ...]] = {
     "model.continuing_subword_prefix": (None, ""),
     "model.end_of_word_suffix": (None, ""),
     "model.ignore_merges": (False,),
+    "post_processor.special_tokens": ({}, None),
 }
 
 Merges = list[tuple[str, str]]
@@ -39,13 +41,13 @@ def files_in(folder: Path) -> tuple[Path, Path]:
     options = [openai, single, transformers]
     whole = [pair for pair in options if all(map(present, pair))]
     begun = [pair for pair in options if any(map(present, pair))]
-    return (whole or begun or [transformers if present(folder / "config.json") else openai])[0]
+    return (whole or begun or [transformers if present(folder / CONFIG) else openai])[0]
 
 
 def read(folder: Path, tokens_file: Path, merges_file: Path) -> Encoder:
     """The encoder of these two files, with the tokens that the side files in `folder` add."""
     side = {name: read_json(folder / name) if present(folder / name) else {} for name in SIDE_FILES}
-    check_settings(folder / _CONFIG, side[_CONFIG], _SUPPORTED_CONFIG)
+    check_settings(folder / _OPTIONS, side[_OPTIONS], _SUPPORTED_OPTIONS)
     if tokens_file.name == TOKENIZER:
         tokens, merges, listed = _read_tokenizer(tokens_file)
     else:
@@ -53,14 +55,15 @@ def read(folder: Path, tokens_file: Path, merges_file: Path) -> Encoder:
 
     entries = [(tokens_file, entry) for entry in listed]
     entries += [(folder / _ADDED, {"content": text, "id": id_}) for text, id_ in side[_ADDED].items()]
-    for key, entry in _part(folder / _CONFIG, side[_CONFIG], "added_tokens_decoder", {}).items():
+    for key, entry in _part(folder / _OPTIONS, side[_OPTIONS], "added_tokens_decoder", {}).items():
         id_ = int(key) if key.isdecimal() and len(key) < 10 else key
-        entries.append((folder / _CONFIG, entry | {"id": id_} if isinstance(entry, dict) else entry))
+        entries.append((folder / _OPTIONS, entry | {"id": id_} if isinstance(entry, dict) else entry))
     added = [_add_token(path, entry, tokens) for path, entry in entries]
-    roles = side[_CONFIG] | side[_SPECIAL]
+    roles = side[_OPTIONS] | side[_SPECIAL]
     special = [entry["content"] for _, entry in entries if entry.get("special")]
     special += [text for role, value in roles.items() if role.endswith(("_token", "_tokens")) for text in _texts(value)]
-    end_marker = next((text for text in _texts(roles.get("eos_token")) if text in tokens), END_OF_TEXT)
+    end_markers = [*_texts(roles.get("eos_token")), *_configured_end(folder, tokens, special)]
+    end_marker = next((text for text in end_markers if text in tokens), END_OF_TEXT)
 
     _check_tokens(tokens_file, tokens)
     _check_merges(tokens_file, tokens, merges_file, merges, {*added, *special, END_OF_TEXT})
@@ -80,16 +83,15 @@ def write(folder: Path, encoder: Encoder, names: tuple[str, str]) -> None:
             for text, id_ in whole_tokens.items()
         }
         config = {"tokenizer_class": "GPT2Tokenizer", "added_tokens_decoder": dict(sorted(added.items()))}
-        write_json(folder / _CONFIG, config | dict.fromkeys(("bos_token", "eos_token", "unk_token"), end_marker))
+        write_json(folder / _OPTIONS, config | dict.fromkeys(("bos_token", "eos_token", "unk_token"), end_marker))
 
 
 def _read_merges(path: Path) -> Merges:
+    lines = [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
     # Only the first line can be a header: merges too may start with "#".
-    return [
-        _pair(path, f"line {number}", line)
-        for number, line in enumerate(read_text(path).split("\n"), 1)
-        if line.strip() and not (number == 1 and line.startswith("#version"))
-    ]
+    if lines and lines[0][1].lstrip().startswith("#version"):
+        del lines[0]
+    return [_pair(path, f"line {number}", line) for number, line in lines]
 
 
 def _pair(path: Path, where: str, merge: object) -> tuple[str, str]:
@@ -103,7 +105,7 @@ def _read_tokenizer(path: Path) -> tuple[dict[str, Any], Merges, list[Any]]:
     tokenizer = read_json(path)
     model = _part(path, tokenizer, "model", {})
     settings = {"normalizer": tokenizer.get("normalizer"), "pre_tokenizer.type": None}
-    for name in ("pre_tokenizer", "model"):
+    for name in ("pre_tokenizer", "model", "post_processor"):
         settings |= {f"{name}.{key}": value for key, value in _part(path, tokenizer, name, {}).items()}
     check_settings(path, settings, _SUPPORTED_TOKENIZER)
     merges = [_pair(path, f"merge {number}", merge) for number, merge in enumerate(_part(path, model, "merges", []), 1)]
@@ -122,6 +124,12 @@ def _texts(value: object) -> list[str]:
     items = value if isinstance(value, list) else [value]
     texts = [item.get("content") if isinstance(item, dict) else item for item in items]
     return [text for text in texts if isinstance(text, str)]
+
+
+def _configured_end(folder: Path, tokens: dict[str, Any], special: list[str]) -> list[str]:
+    """The special token that config.json ends with. Any other id there is a default left from OpenAI's vocabulary."""
+    id_ = read_json(folder / CONFIG).get("eos_token_id") if present(folder / CONFIG) else None
+    return [text for text in special if tokens.get(text) == id_]
 
 
 def _add_token(path: Path, entry: Any, tokens: dict[str, Any]) -> str:

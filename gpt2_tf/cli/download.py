@@ -21,7 +21,7 @@ def download(size: str, source: str, models_dir: Path | None) -> None:
     """Download a model and print its folder.
 
     SIZE is 124M, 355M, 774M, 1558M or a Hub id. An interrupted download resumes. A model that is already there is
-    verified and never overwritten.
+    checked and never overwritten.
     """
     from gpt2_tf.checkpoint import download as downloads
 

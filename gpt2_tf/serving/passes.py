@@ -1,0 +1,70 @@
+"""Passes over whole rows of ids, a pack at a time, so that no row pays for a longer neighbour."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from gpt2_tf import cache, packing
+from gpt2_tf.buckets import PACK_TOKENS, token_bucket
+from gpt2_tf.model import Model
+from gpt2_tf.scoring.passes import CHUNK, score_pack
+from gpt2_tf.serving import arrays
+
+
+class _Pack(NamedTuple):
+    cells: tf.Tensor  # the (row, position) of each real token
+    inputs: tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # as `packing.pack` makes them
+
+
+def _pack(model: Model, ids: tf.Tensor, lengths: tf.Tensor, rows: tf.Tensor, jit: bool) -> _Pack:
+    """The first `lengths` of `ids` [rows, longest], for some `rows`."""
+    lengths = tf.gather(lengths, rows)
+    owners, positions = tf.unstack(arrays.cells(lengths), axis=1)
+    cells = tf.stack([tf.gather(rows, owners), positions], axis=1)
+    size = _token_bucket(model, tf.size(positions), jit)
+    reach = tf.where(tf.reduce_max(lengths) <= packing.SHORT, packing.SHORT, size)
+    return _Pack(cells, (arrays.extended(tf.gather_nd(ids, cells), size), arrays.extended(positions, size), reach))
+
+
+def _token_bucket(model: Model, tokens: tf.Tensor, jit: bool) -> tf.Tensor:
+    return arrays.rounded(tokens, token_bucket, max(PACK_TOKENS, model.hparams.n_ctx), jit)
+
+
+def prefill(model: Model, ids: tf.Tensor, lengths: tf.Tensor, empty: list[tf.Tensor], jit: bool) -> list[tf.Tensor]:
+    """The cache `empty`, with the first `lengths` of each row of `ids` in that row's slot."""
+
+    def add(filled: list[tf.Tensor], rows: tf.Tensor) -> list[tf.Tensor]:
+        cells, inputs = _pack(model, ids, lengths, rows, jit)
+        real, heads = tf.shape(cells)[0], model.hparams.n_head
+        vectors = packing.run_pack(model, *inputs, jit)[1]
+        return [cache.write(array, cells, new[:real], heads) for array, new in zip(filled, vectors, strict=True)]
+
+    return arrays.fold_runs(lengths, PACK_TOKENS, add, empty)
+
+
+def logprobs(model: Model, ids: tf.Tensor, scored: tf.Tensor, jit: bool) -> tf.Tensor:
+    """[rows, most scored]: the log-probabilities of the `scored` ids that follow each row's first."""
+
+    def add(so_far: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        cells, inputs = _pack(model, ids, scored, rows, jit)
+        real, size = tf.shape(cells)[0], tf.size(inputs[0])
+        targets = arrays.extended(tf.gather_nd(ids, cells + tf.constant([0, 1])), size)
+        return tf.tensor_scatter_nd_update(
+            so_far, cells, score_pack(model, *inputs, tf.range(size), targets, jit)[0][:real]
+        )
+
+    return arrays.fold_runs(scored, PACK_TOKENS, add, tf.zeros([tf.size(scored), arrays.largest(scored)]))
+
+
+def last_logits(model: Model, ids: tf.Tensor, lengths: tf.Tensor, jit: bool) -> tf.Tensor:
+    """[rows, vocabulary]: the logits after the first `lengths` of `ids`, or zeros where the length is 0."""
+
+    def add(so_far: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        hidden = packing.run_pack(model, *_pack(model, ids, lengths, rows, jit).inputs, jit)[0]
+        last = tf.cumsum(tf.gather(lengths, rows)) - 1
+        last = arrays.extended(last, _token_bucket(model, tf.size(rows), jit))
+        return arrays.put(so_far, rows, model.logits(tf.gather(hidden, last), jit)[: tf.size(rows)])
+
+    # Short rows count as longer, so that a pack's logits are no more than a chunk.
+    sizes = tf.where(lengths > 0, tf.maximum(lengths, PACK_TOKENS // CHUNK), 0)
+    return arrays.fold_runs(sizes, PACK_TOKENS, add, tf.zeros([tf.size(lengths), model.hparams.n_vocab]))

@@ -85,12 +85,17 @@ def read_text(path: Path) -> str:
 def read_json(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
-        values = json.loads(text)
+        values = json.loads(text, parse_float=_number)
     except (ValueError, RecursionError) as error:
         raise fault(path, f"is not valid JSON ({error}); correct it, or {GET_AGAIN}") from error
     if not isinstance(values, dict):
         raise fault(path, f"holds {brief(values)}, not a JSON object; {GET_AGAIN}")
     return values
+
+
+def _number(text: str) -> float:
+    """JSON has one kind of number, and some writers spell 768 as 768.0."""
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def write_json(path: Path, values: object) -> None:

@@ -88,7 +88,8 @@ def write(folder: Path, hparams: HParams, weights: Weights) -> None:
                 prefix=os.fsencode(folder.absolute() / PREFIX),
                 tensor_names=names,
                 shape_and_slices=[""] * len(names),
-                tensors=[tf.constant(weights.pop(name)) for name in names],
+                # Unlike tf.constant, running an op lets TensorFlow free its working copy of each array at once.
+                tensors=[tf.identity(weights.pop(name)) for name in names],
             )
     except tf.errors.OpError as error:
         reason = error.message.rpartition("; ")[2].partition(" [Op:")[0]

@@ -85,7 +85,7 @@ def _hparams(tensors: "StoredTensors", path: Path, stated: dict[str, tuple[str, 
     dimensions = tensors.dimensions()
     for name, (key, value) in stated.items():
         if type(value) is not int:
-            raise fault(path, f"sets {key} to {brief(value)}; set it to a whole number, with no quotes or point")
+            raise fault(path, f"sets {key} to {brief(value)}; set it to a whole number, without quotes")
         if value != dimensions.get(name, value):
             cause = f"sets {key} to {brief(value)}, but the tensors in {tensors.path.name} have {dimensions[name]}"
             raise fault(path, f"{cause}; use the {path.name} that was saved with these weights")

@@ -142,7 +142,9 @@ def _add_token(path: Path, entry: Any, tokens: dict[str, Any]) -> str:
             if tokens.setdefault(text, id_) != id_:
                 raise fault(path, f"gives {brief(text)} the id {id_}, but it has {brief(tokens[text])}; {_SAME_MODEL}")
             return text
-    raise fault(path, f"has the added token {brief(entry)}, which lacks its text or id; {GET_AGAIN}")
+    raise fault(
+        path, f"has the added token {brief(entry)}, which needs text as content and a number as id; {GET_AGAIN}"
+    )
 
 
 def _check_tokens(path: Path, tokens: dict[str, Any]) -> None:

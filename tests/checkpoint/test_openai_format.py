@@ -66,7 +66,7 @@ def test_a_sharded_checkpoint(folder, tmp_path, name):
     ("name", "resave"),
     [
         ("hparams.json", lambda text: text.replace("{", '{"learning_rate": 1e-4, "dtype": "float32",')),
-        ("hparams.json", lambda text: '{"n_head": 4}'),
+        ("hparams.json", lambda text: '{"n_head": 4.0}'),
         ("encoder.json", lambda text: json.dumps(json.loads(text), indent=4, sort_keys=True, ensure_ascii=False)),
         ("vocab.bpe", lambda text: text.rstrip("\n")),
         ("vocab.bpe", lambda text: f"\n{text}\n\n"),

@@ -21,7 +21,7 @@ def stage(function: Callable[Arguments, Result], jit: bool) -> Callable[Argument
 
 @functools.cache
 def _shared_function(function: Callable[..., Any], jit: bool) -> Any:
-    return tf.function(function, jit_compile=jit, autograph=False, reduce_retracing=True)
+    return tf.function(function, jit_compile=jit, autograph=False)
 
 
 def graph(function: Callable[Arguments, Result], *signature: Any) -> Callable[Arguments, Result]:

@@ -70,8 +70,7 @@ class _Loop:
 
     def _step(self, jobs: list[Job]) -> None:
         rows = [row for job in jobs for row in job.rows]
-        waiting = self._scheduler.waiting
-        self._slots.seat(rows, self._scheduler.shape, waiting[0].rows[0] if waiting else None)
+        self._slots.seat(rows, self._scheduler.shape)
         self._give_keys([row for row in rows if row.noise_key is None])
 
         by_slot = {row.slot: row for row in rows}

@@ -37,15 +37,15 @@ class Slots:
         self.shape = Shape(0, 0)
         self._kept: dict[Prefix, tuple[list[tf.Tensor], int]] = {}
 
-    def seat(self, rows: Sequence[Row], shape: Shape, next_row: Row | None) -> None:
-        """Makes a cache of `shape` hold each row's context. `next_row` is the first that still waits."""
+    def seat(self, rows: Sequence[Row], shape: Shape) -> None:
+        """Makes a cache of `shape` hold each row's context."""
         if shape != self.shape:
             self._resize([row for row in rows if row.slot is not None], shape)
         if new := [row for row in rows if row.slot is None]:
             free = sorted(set(range(shape.slots)) - {row.slot for row in rows})
             for row, slot in zip(new, free, strict=False):
                 row.slot = slot
-            self._prefill(new, _prefix(next_row) if next_row else None)
+            self._prefill(new)
 
     def copy(self, copies: Sequence[Copy]) -> None:
         if copies:
@@ -63,12 +63,13 @@ class Slots:
         self._steps.resize(self.handles, sources, targets, size)
         self.shape = shape
 
-    def _prefill(self, rows: Sequence[Row], upcoming: Prefix | None) -> None:
+    def _prefill(self, rows: Sequence[Row]) -> None:
         sharing: dict[Prefix, list[Row]] = {}
         for row in rows:
             if prefix := _prefix(row):
                 sharing.setdefault(prefix, []).append(row)
-        # One prefill outlives this call: the one that the next waiting row, another sample of a prompt, will want.
+        # One prefill outlives this call: that of the newest prompt, if more of its samples may follow.
+        upcoming = _prefix(rows[-1]) if rows[-1].options.n > 1 else None
         kept, self._kept = self._kept, {prefix: found for prefix, found in self._kept.items() if prefix == upcoming}
         for prefix in kept.keys() & sharing.keys():
             self._fill(kept[prefix][0], [(row, kept[prefix][1]) for row in sharing.pop(prefix)])

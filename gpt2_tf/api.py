@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Self, cast
 
 from gpt2_tf import checkpoint, generation
@@ -111,6 +112,12 @@ class GPT2:
         """Like `score`, but lazy: yields each text's score or its error, in order."""
         scorer = Scorer(self.model, self.encoder, stride, bos, allow_special)
         return scorer.scores(itertools.starmap(scorer.encode, _with_contexts(texts, contexts)))
+
+    def export(self, base_dir: str | os.PathLike[str], xla: bool = False, **options: Any) -> Path:
+        """Writes the next SavedModel version under `base_dir` and returns its folder. `options` fix serving_default."""
+        from gpt2_tf.serving.export import export
+
+        return export(self.model, self.encoder, base_dir, xla, options)
 
     def _order_or_error(self, prompt: Any, defaults: Options) -> generation.Order | GPT2Error:
         try:

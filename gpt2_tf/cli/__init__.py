@@ -1,5 +1,6 @@
 """The `gpt2-tf` command. Subcommands import TensorFlow only when they run, so that `--help` is instant."""
 
+import faulthandler
 import io
 import os
 import sys
@@ -28,10 +29,21 @@ def commands() -> None:
 
 
 def main() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if not os.environ.get("GPT2_TF_DEBUG"):
+        _silence_native_logs()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     sys.exit(run(sys.argv[1:] or ["--help"]))
+
+
+def _silence_native_logs() -> None:
+    """TensorFlow's libraries log as they load, whatever the level, so Python alone keeps the real standard error."""
+    descriptor = sys.stderr.fileno()
+    sys.stderr = os.fdopen(
+        os.dup(descriptor), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace"
+    )
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    faulthandler.enable(sys.stderr)  # a native crash still says so
 
 
 def run(arguments: list[str]) -> int:

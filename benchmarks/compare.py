@@ -5,6 +5,7 @@ import fnmatch
 import importlib.metadata
 import os
 import platform
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -53,8 +54,9 @@ def _heading(flags: argparse.Namespace, threads: int, seconds: float) -> str:
         for name in PACKAGES
         for found in list(importlib.metadata.distributions(name=name))[:1]
     ]
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
-        f"## GPT-2 {flags.model}, {threads} cores of {platform.machine()}\n\n"
+        f"## GPT-2 {flags.model}, {threads} cores of {processor[1] if processor else platform.machine()}\n\n"
         f"Text {flags.text.name}, seed {flags.seed}, {flags.rounds} rounds, {seconds / 60:.1f} minutes in all. "
         f"Figures are medians (lowest-highest).\n{', '.join(versions)}.\n"
     )

@@ -53,9 +53,9 @@ def _row(precision: str, tally: Tally, exact: Tally, window: int) -> list[str]:
         precision,
         f"{np.mean(tally.divergences):.5f}",
         f"{math.exp(-np.mean(tally.logprobs)):.3f}",
-        f"{math.expm1(-errors.mean()):+.3%}",
+        f"{math.expm1(-errors.mean()):+z.3%}",
         f"{np.mean(tally.same_top):.2%}",
-        f"{abs(errors[worst]):.3f}, for token {worst % window + 1} of its text" if errors.any() else "0",
+        f"{abs(errors[worst]):.3f}, for token {worst % window + 2} of its text" if errors.any() else "0",
     ]
 
 

@@ -25,7 +25,7 @@ def _openvino(source: Path, target: Path, python: str, weights: str) -> None:
 
 
 def _ctranslate2(source: Path, target: Path) -> None:
-    from ctranslate2.converters import TransformersConverter
+    from ctranslate2.converters import TransformersConverter  # type: ignore[import-untyped]
 
     TransformersConverter(str(source)).convert(str(target))
 

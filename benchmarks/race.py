@@ -136,5 +136,6 @@ class Race:
 def _shortened(job: Job) -> Job:
     """Enough to touch every weight and buffer of a library that compiles nothing."""
     if job.new_tokens:
-        return dataclasses.replace(job, rows=job.rows[:4], new_tokens=SHORT_WARM_UP_TOKENS)
+        rows = [row if row is max(job.rows, key=len) else row[:2] for row in job.rows]
+        return dataclasses.replace(job, rows=rows, new_tokens=SHORT_WARM_UP_TOKENS)
     return dataclasses.replace(job, rows=job.rows[:8])

@@ -80,7 +80,7 @@ class Report:
 
     def _near(self, name: str, workload: str) -> str:
         work = WORKLOADS[workload]
-        if work.top_k or work.top_p < 1:
+        if work.samples:
             return ""
         reference = next(other for other in self._records if self._rates(other, workload))
         if name == reference:

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import functools
 import json
 import random
 import statistics
@@ -31,7 +30,7 @@ def _gigabytes(count: float) -> str:
 @contextlib.contextmanager
 def _fresh_process(model: str) -> Iterator[tuple[Callable[[Job], Turn], Worker]]:
     with contextlib.closing(Worker()) as worker:
-        yield functools.partial(worker.call, take_turn, "ours", Setup(model, "float32", "", Path(), 0)), worker
+        yield lambda job: worker.call(take_turn, "ours", Setup(model, "float32", "", Path(), 0), job), worker
 
 
 def many_prompts(flags: argparse.Namespace, corpus: Corpus) -> Rows:

@@ -23,7 +23,7 @@ class WorkerError(Exception):
 
 def peak_bytes(usage: resource.struct_rusage | None = None) -> int:
     """The peak resident memory in `usage`, or of this process."""
-    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * 1024
 
 
 class Worker:

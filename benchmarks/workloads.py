@@ -40,6 +40,10 @@ class Workload:
         return Job([corpus.take(length) for length in self.lengths], self.new_tokens, self.top_k, self.top_p, seed)
 
     @property
+    def samples(self) -> bool:
+        return self.top_k > 0 or self.top_p < 1
+
+    @property
     def is_one_stream(self) -> bool:
         return len(self.lengths) == 1 and self.new_tokens > 0
 

@@ -22,10 +22,9 @@ class Contestant:
         return "float32" if self.precision == "float32" else "reduced"
 
     def enters(self, workload: Workload) -> bool:
-        """Prompt lookup is for generating, and pays only where the model repeats itself."""
-        return self.variant != "lookup" or (
-            workload.new_tokens > 0 and (workload.is_one_stream or (workload.top_k, workload.top_p) == (0, 1))
-        )
+        if self.variant == "lookup":  # In a sampled batch its drafts are only a cost.
+            return workload.is_one_stream or (workload.new_tokens > 0 and not workload.samples)
+        return workload.is_one_stream or self.variant != "stateful"
 
 
 _PRECISIONS = ("float32", "bfloat16", "int8")
@@ -33,6 +32,10 @@ CONTESTANTS = {
     **{f"gpt2-tf-{precision}": Contestant("ours", precision) for precision in _PRECISIONS},
     **{f"openvino-{precision}": Contestant("openvino", precision) for precision in _PRECISIONS},
     **{f"openvino-lookup-{precision}": Contestant("openvino", precision, "lookup") for precision in _PRECISIONS},
+    **{
+        f"openvino-stateful-{precision}": Contestant("openvino", precision, "stateful", by_default=False)
+        for precision in _PRECISIONS
+    },
     "ctranslate2-float32": Contestant("ctranslate2", "float32", needs_full_warm_up=False),
     "ctranslate2-int8": Contestant("ctranslate2", "int8", needs_full_warm_up=False),
     "llama.cpp-float32": Contestant("llama", "float32", needs_full_warm_up=False),

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-import ctranslate2
+import ctranslate2  # type: ignore[import-untyped]
 
 from benchmarks.contestants.base import BaseRunner, Setup
 from benchmarks.workloads import Job

@@ -11,7 +11,6 @@ from benchmarks.contestants.base import BaseRunner, Setup
 from benchmarks.workloads import Job
 
 PASS_TOKENS = 512
-FLASH_ATTENTION = False
 
 Entry = tuple[int, int, int, bool]  # sequence, position, token, whether its logits are wanted
 
@@ -38,7 +37,7 @@ class Runner(BaseRunner):
         llama.llama_backend_init()
         path = setup.prepared(f"llama-{setup.precision}.gguf")
         self._model: Any = llama.llama_model_load_from_file(path.encode(), llama.llama_model_default_params())
-        self._vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(self._model))  # type: ignore[arg-type]
+        self._vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(self._model))
         self._batch = llama.llama_batch_init(PASS_TOKENS, 0, 1)
         self._contexts: dict[tuple[int, int], Any] = {}
         self._pool = concurrent.futures.ThreadPoolExecutor(setup.threads)
@@ -79,12 +78,13 @@ class Runner(BaseRunner):
             settings.n_ctx, settings.n_seq_max = sequences * length, sequences
             settings.n_batch = settings.n_ubatch = PASS_TOKENS
             settings.n_threads = settings.n_threads_batch = self._setup.threads
-            settings.flash_attn_type = int(FLASH_ATTENTION)
+            settings.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_ENABLED
             if self._setup.precision == "float32":
+                settings.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED  # slower with this cache
                 settings.type_k = settings.type_v = llama.GGML_TYPE_F32
             self._contexts[sequences, length] = llama.llama_init_from_model(self._model, settings)
         context = self._contexts[sequences, length]
-        llama.llama_memory_clear(llama.llama_get_memory(context), False)  # type: ignore[arg-type]
+        llama.llama_memory_clear(llama.llama_get_memory(context), False)
         return context
 
     def _decode(self, context: Any, entries: list[Entry]) -> None:

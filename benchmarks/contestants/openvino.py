@@ -4,9 +4,9 @@ import functools
 from typing import Any
 
 import numpy as np
-import openvino as ov
-import openvino.opset13 as ops
-import openvino_genai as genai
+import openvino as ov  # type: ignore[import-untyped]
+import openvino.opset13 as ops  # type: ignore[import-untyped]
+import openvino_genai as genai  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from benchmarks.contestants.base import BaseRunner, Setup, score_padded
@@ -23,7 +23,7 @@ class Runner(BaseRunner):
 
     def __init__(self, setup: Setup) -> None:
         self._folder = setup.prepared("openvino-int8" if setup.precision == "int8" else "openvino-float32")
-        self._lookup = setup.variant == "lookup"
+        self._variant = setup.variant
         self._properties: dict[str, Any] = {"INFERENCE_NUM_THREADS": setup.threads}
         if setup.precision == "float32":
             # Without these it silently takes bfloat16 where the processor has it, and an 8-bit cache.
@@ -34,10 +34,10 @@ class Runner(BaseRunner):
         if not job.greedy:
             config.do_sample, config.top_p = True, job.top_p
             config.top_k = job.top_k or config.top_k
-        if self._lookup:
+        if self._variant == "lookup":
             config.num_assistant_tokens, config.max_ngram_size = DRAFT_TOKENS, NGRAM_SIZE
         rows = [ov.Tensor(np.array([row], np.int64)) for row in job.rows]
-        if len(rows) == 1 and not self._lookup:
+        if self._variant == "stateful":
             return list(self._stateful.generate(rows[0], config).tokens)
         return [result.m_generation_ids[0] for result in self._batching.generate(rows, [config] * len(rows))]
 
@@ -53,7 +53,7 @@ class Runner(BaseRunner):
         scheduler = genai.SchedulerConfig()
         scheduler.enable_prefix_caching = False
         scheduler.max_num_batched_tokens = PREFILL_TOKENS
-        lookup = {"prompt_lookup": True} if self._lookup else {}
+        lookup = {"prompt_lookup": True} if self._variant == "lookup" else {}
         return genai.ContinuousBatchingPipeline(self._folder, scheduler, "CPU", self._properties | lookup)
 
     @functools.cached_property

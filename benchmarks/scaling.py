@@ -34,7 +34,7 @@ def _fresh_process(model: str) -> Iterator[tuple[Callable[[Job], Turn], Worker]]
 
 
 def many_prompts(flags: argparse.Namespace, corpus: Corpus) -> Rows:
-    """The run of 200 prompts stands for start-up: it compiles the shapes that the longer ones use."""
+    """Start-up is the time to the first result, plus later compiling, which the run of 200 prompts reveals."""
     words, chance, new_tokens = flags.text.read_text(encoding="utf-8-sig").split(), random.Random(flags.seed), 16
     runs: dict[int, list[Run]] = {200: [], 1_000: [], 10_000: []}
     prompts = []
@@ -54,7 +54,9 @@ def many_prompts(flags: argparse.Namespace, corpus: Corpus) -> Rows:
     for count, done in runs.items():
         peak = _gigabytes(max(run.peak_bytes for run in done))
         yield f"tiny model, {count:,} prompts from a file", f"{spread([run.seconds for run in done], '.1f')} s, {peak}"
-    few, some, many = (statistics.median(run.seconds for run in done) for done in runs.values())
+    few, some, many = (
+        statistics.median(run.seconds - run.first_output_seconds for run in done) for done in runs.values()
+    )
     start_up = few - 200 * (some - few) / 800
     yield "10,000 over 1,000, net of start-up", f"{(many - start_up) / (some - start_up):.1f}"
 

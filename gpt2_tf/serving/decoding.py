@@ -1,26 +1,20 @@
-"""The decode loop. Rows of similar length run together as a wave, one wave after another.
+"""The decode loop. Rows of similar length run together as a wave, one wave after another."""
 
-The cache travels as loop tensors, so a request shares it with no other and frees it when it ends.
-"""
-
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from gpt2_tf import cache, noise, sampling
-from gpt2_tf.buckets import row_bucket
+from gpt2_tf import noise, sampling
+from gpt2_tf.buckets import length_bucket, row_bucket
 from gpt2_tf.engine.scheduler import HEADROOM, MAX_SPREAD
 from gpt2_tf.model import Model
 from gpt2_tf.serving import arrays, passes
 from gpt2_tf.serving.transcripts import Transcripts
 from gpt2_tf.serving.vocabulary import Vocabulary
-from gpt2_tf.stages import stage
+from gpt2_tf.serving.wave_cache import WaveCache
 
 WAVE_ROWS = 64
 CACHE_BYTES = 2**30  # for each request, and a server runs several at once
-
-Cache = list[tf.Tensor]  # keys, then values, for each layer
-Nest = TypeVar("Nest")
 
 
 class Rows(NamedTuple):
@@ -74,56 +68,53 @@ class Decoder:
         counts = tf.range(tf.size(waiting)) + 1
         longest = tf.reduce_max(tf.where(tf.sequence_mask(counts), finals, 0), axis=1)
         max_cells = CACHE_BYTES // (2 * self._hparams.n_layer * self._hparams.n_embd * 4)
-        fits = (lengths - lengths[0] <= MAX_SPREAD) & (self._slots(counts) * longest <= max_cells)
+        fits = (lengths - lengths[0] <= MAX_SPREAD) & (self._slots(counts) * self._columns(longest - 1) <= max_cells)
         return waiting[: tf.maximum(arrays.count(fits), 1)]
 
     def _slots(self, rows: tf.Tensor) -> tf.Tensor:
         return arrays.rounded(rows, row_bucket, WAVE_ROWS, self._jit)
 
+    def _columns(self, tokens: tf.Tensor) -> tf.Tensor:
+        window = self._hparams.n_ctx
+        return arrays.rounded(tokens, lambda size: length_bucket(size, window), window, self._jit)
+
     def _run_wave(self, rows: Rows) -> Rows:
         members = self._next_wave(rows)
-        wave = _gathered(rows, members)
-        heads = self._hparams.n_head
-        shape = [tf.size(members), heads, tf.reduce_max(wave.length), self._hparams.n_embd // heads]
-        empty = [tf.zeros(shape)] * (2 * self._hparams.n_layer)
         # The last token is left to the first step, so that prefill needs no logits.
-        stored = passes.prefill(self._model, wave.ids, wave.length - 1, empty, self._jit)
+        stored = passes.prefill(
+            self._model, tf.gather(rows.ids, members), tf.gather(rows.length, members) - 1, self._jit
+        )
 
-        def more(state: tuple[Rows, tf.Tensor, Cache]) -> tf.Tensor:
+        def more(state: tuple[Rows, tf.Tensor, WaveCache]) -> tf.Tensor:
             return tf.reduce_any(tf.gather(state[0].running, state[1]))
 
         return arrays.loop(more, lambda state: self._run_stretch(*state), (rows, members, stored))[0]
 
-    def _run_stretch(self, rows: Rows, members: tf.Tensor, stored: Cache) -> tuple[Rows, tf.Tensor, Cache]:
+    def _run_stretch(self, rows: Rows, members: tf.Tensor, stored: WaveCache) -> tuple[Rows, tf.Tensor, WaveCache]:
         """Drops the `members` that ended, then steps until the cache is full or has become too large."""
         slots = arrays.indices_of(tf.gather(rows.running, members))
-        members, size = tf.gather(members, slots), tf.size(slots)
-        slots = arrays.extended(slots, self._slots(size))
-        seated = _gathered(rows, arrays.extended(members - members[0], tf.size(slots)) + members[0])
+        size = tf.size(slots)
+        # Slots that only fill the bucket copy the first row, and never run.
+        slots = tf.pad(slots, [[0, self._slots(size) - size]], constant_values=slots[0])
+        members = tf.gather(members, slots)
+        seated = tf.nest.map_structure(lambda field: tf.gather(field, members), rows)
         seated = seated._replace(final_length=tf.where(tf.range(tf.size(slots)) < size, seated.final_length, 0))
-        room = tf.minimum(tf.reduce_max(seated.length) + HEADROOM, tf.reduce_max(seated.final_length) - 1)
+        longest = tf.reduce_max(seated.length)
+        room = self._columns(tf.minimum(longest + HEADROOM, tf.reduce_max(seated.final_length) - 1))
+        stored = stored.resized(slots, longest - 1, room)
 
-        def more(state: tuple[Rows, Cache]) -> tf.Tensor:
-            running = state[0].running
-            return (2 * arrays.count(running) > size) & tf.reduce_all(~running | (state[0].length <= room))
+        def more(state: tuple[Rows, WaveCache]) -> tf.Tensor:
+            return (2 * arrays.count(state[0].running) > size) & (state[1].used < room)
 
-        seated, stored = arrays.loop(more, lambda state: self._step(*state), (seated, _resized(stored, slots, room)))
+        seated, stored = arrays.loop(more, lambda state: self._step(*state), (seated, stored))
+        members = members[:size]
         rows = tf.nest.map_structure(lambda old, new: arrays.put(old, members, new[:size]), rows, seated)
         return rows, members, stored
 
-    def _step(self, rows: Rows, stored: Cache) -> tuple[Rows, Cache]:
+    def _step(self, rows: Rows, stored: WaveCache) -> tuple[Rows, WaveCache]:
         model, jit, running = self._model, self._jit, rows.running
         positions = tf.where(running, rows.length - 1, 0)
-        written: Cache = []
-
-        def attend(layer: int, q: tf.Tensor, k: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
-            # Never compiled: XLA would copy a cache that is not in a variable, where a core op writes in place.
-            context, *pair = stage(cache.attend_cached, jit=False)(
-                stored[2 * layer], stored[2 * layer + 1], q, k, v, positions[:, None], self._hparams.n_head
-            )
-            written.extend(pair)
-            return context
-
+        attend, stored = stored.step(positions, self._hparams.n_head, jit)
         x = model.embed(tf.gather(rows.ids, positions, batch_dims=1), positions)
         logits = model.logits(model.hidden_states(x, attend, jit)[-1], jit)
         made = rows.length - rows.prompt_length
@@ -142,18 +133,4 @@ class Decoder:
         def advanced(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
             return old if new is old else tf.where(running if new.shape.rank == 1 else running[:, None], new, old)
 
-        return tf.nest.map_structure(advanced, after, rows), written
-
-
-def _gathered(nest: Nest, rows: tf.Tensor) -> Nest:
-    return cast(Nest, tf.nest.map_structure(lambda x: tf.gather(x, rows), nest))
-
-
-def _resized(stored: Cache, slots: tf.Tensor, room: tf.Tensor) -> Cache:
-    """The cache of `slots`, cut or extended to `room` positions."""
-    resized: Cache = []
-    for array in stored:
-        with tf.control_dependencies(resized[-1:]):  # one at a time, so that memory never holds two caches
-            kept = tf.gather(array, slots)[:, :, :room]
-            resized.append(tf.pad(kept, [[0, 0], [0, 0], [0, room - tf.shape(kept)[2]], [0, 0]]))
-    return resized
+        return tf.nest.map_structure(advanced, after, rows), stored

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from gpt2_tf import cache, packing
+from gpt2_tf import packing
 from gpt2_tf.buckets import PACK_TOKENS, token_bucket
 from gpt2_tf.model import Model
 from gpt2_tf.scoring.passes import CHUNK, score_pack
 from gpt2_tf.serving import arrays
+from gpt2_tf.serving.wave_cache import WaveCache
 
 
 class _Pack(NamedTuple):
@@ -30,16 +31,15 @@ def _token_bucket(model: Model, tokens: tf.Tensor, jit: bool) -> tf.Tensor:
     return arrays.rounded(tokens, token_bucket, max(PACK_TOKENS, model.hparams.n_ctx), jit)
 
 
-def prefill(model: Model, ids: tf.Tensor, lengths: tf.Tensor, empty: list[tf.Tensor], jit: bool) -> list[tf.Tensor]:
-    """The cache `empty`, with the first `lengths` of each row of `ids` in that row's slot."""
+def prefill(model: Model, ids: tf.Tensor, lengths: tf.Tensor, jit: bool) -> WaveCache:
+    """The cache of the first `lengths` of each row of `ids`."""
 
-    def add(filled: list[tf.Tensor], rows: tf.Tensor) -> list[tf.Tensor]:
+    def add(so_far: WaveCache, rows: tf.Tensor) -> WaveCache:
         cells, inputs = _pack(model, ids, lengths, rows, jit)
-        real, heads = tf.shape(cells)[0], model.hparams.n_head
-        vectors = packing.run_pack(model, *inputs, jit)[1]
-        return [cache.write(array, cells, new[:real], heads) for array, new in zip(filled, vectors, strict=True)]
+        return so_far.filled(cells, lengths, packing.run_pack(model, *inputs, jit)[1], model.hparams.n_head)
 
-    return arrays.fold_runs(lengths, PACK_TOKENS, add, empty)
+    blank = WaveCache.blank(model.hparams, tf.size(lengths), arrays.largest(lengths))
+    return arrays.fold_runs(lengths, PACK_TOKENS, add, blank)
 
 
 def logprobs(model: Model, ids: tf.Tensor, scored: tf.Tensor, jit: bool) -> tf.Tensor:

@@ -26,7 +26,7 @@ def mixed_rows(count, longest_prompt, longest_completion, seed=0):
 
 
 def completions(gpt2, rows):
-    done = gpt2.generate([Request(**row | {"stop": row["stop"] or None}) for row in rows])
+    done = gpt2.generate([Request(**row | {"stop": row["stop"] or None}) for row in rows], batch_size=1)
     return [
         {"text": x.text, "ids": x.ids, "length": len(x.ids), "finish_reason": x.finish_reason, "error": ""}
         for x in done

@@ -16,11 +16,11 @@ Abs Add AddV2 All Any ArgMax AsString AssignVariableOp BatchMatMulV2 Bitcast Bit
 Const Cumsum DecodeRaw DisableCopyOnRead Equal Exp ExpandDims Fill FloorDiv FloorMod GatherNd GatherV2 Greater
 GreaterEqual HashTableV2 Identity If IsFinite Less LessEqual Log LogicalAnd LogicalNot LogicalOr LookupTableFindV2
 LookupTableImportV2 MatMul Max Maximum Mean MergeV2Checkpoints Min Minimum Mul Neg NoOp NotEqual OnesLike Pack Pad
-PartitionedCall Placeholder Prod RandomUniformInt Range ReadVariableOp RealDiv ReduceJoin Reshape RestoreV2 RightShift
-Roll Rsqrt SaveV2 ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Size Softmax Split Square Squeeze
-StatefulPartitionedCall StatelessIf StatelessWhile StaticRegexFullMatch StaticRegexReplace StopGradient StridedSlice
-StringJoin StringLength StringSplit Sub Substr Sum Tanh TensorScatterUpdate Tile TopKV2 Transpose UnicodeTranscode
-Unpack UnsortedSegmentSum VarHandleOp Where While ZerosLike
+PadV2 PartitionedCall Placeholder Prod RandomUniformInt Range ReadVariableOp RealDiv ReduceJoin Reshape RestoreV2
+RightShift Roll Rsqrt SaveV2 ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Size Softmax Split Square
+Squeeze StatefulPartitionedCall StatelessIf StatelessWhile StaticRegexFullMatch StaticRegexReplace StopGradient
+StridedSlice StringJoin StringLength StringSplit Sub Substr Sum Tanh TensorScatterUpdate TensorStridedSliceUpdate Tile
+TopKV2 Transpose UnicodeTranscode Unpack UnsortedSegmentSum VarHandleOp Where While ZerosLike
 """
 
 

@@ -35,9 +35,8 @@ def export(
 ) -> Path:
     """Returns the new version's folder, and says on standard error how to serve it. `options` fix serving_default."""
     defaults = _checked_defaults(options, model.hparams)
-    precision = getattr(model, "precision", "float32")
-    if not checked_switch("xla", xla) and precision != "float32":
-        raise GPT2Error(f"precision is {precision!r}, which only XLA can run; set xla too, or load it as float32")
+    if not checked_switch("xla", xla) and model.precision != "float32":
+        raise GPT2Error(f"precision is {model.precision!r}, which only XLA can run; set xla too, or use float32")
     for variable in model.variables:
         check_finite(variable.numpy())
 

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from gpt2_tf import cache
+from gpt2_tf.forward import Attend
 from gpt2_tf.hparams import HParams
-from gpt2_tf.model import Attend
 from gpt2_tf.stages import stage
 from t2t_attention.common_attention import MASKED, combine_heads, dot_product_attention, split_heads
 

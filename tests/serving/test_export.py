@@ -8,7 +8,8 @@ from gpt2_tf.hparams import HParams
 from gpt2_tf.model import Model
 from gpt2_tf.serving.export import default_length
 from gpt2_tf.serving.signatures import INPUTS
-from tests.serving.client import meta_graph
+from tests.records import TINY
+from tests.serving.client import Client, meta_graph
 
 # All are in TensorFlow's core kernels, which every build of the server links. Check that before adding one.
 CORE_OPS = """
@@ -73,3 +74,13 @@ def test_weights_that_are_not_finite_are_refused(tiny, tmp_path):
     model.weights["model/ln_f/b"].assign([np.nan] * tiny.hparams.n_embd)
     with pytest.raises(GPT2Error, match="NaN"):
         GPT2(model, tiny.encoder).export(tmp_path)
+
+
+@pytest.mark.parametrize("precision", ["int8", pytest.param("bfloat16", marks=pytest.mark.slow)])
+def test_reduced_precision_needs_xla(tmp_path, precision):
+    gpt2 = GPT2.load(TINY, precision=precision)
+    with pytest.raises(GPT2Error, match="only XLA can run"):
+        gpt2.export(tmp_path)
+    with Client(gpt2.export(tmp_path, xla=True), xla=True) as client:
+        (reply,) = client.call("score", text=["Hello there"])
+    np.testing.assert_allclose(reply["logprobs"], gpt2.score("Hello there")[0].logprobs, atol=1e-4)

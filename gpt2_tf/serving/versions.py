@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -18,6 +19,9 @@ _STAGING = ".exporting-"
 def publish(base: Path, write: Callable[[Path], None]) -> Path:
     """Has `write` fill a folder that the server ignores, then renames it to the next version."""
     with os_errors(base):
+        # TensorFlow's loader takes the path as a UTF-8 wildcard pattern.
+        if found := re.search(r"[\[\ud800-\udfff]", str(base.resolve())):
+            raise fault(base, f"has {found[0]!r} in its path, which TensorFlow cannot load from; choose another folder")
         if (base / "saved_model.pb").exists():
             raise fault(base, "is itself a SavedModel; name the folder that holds the numbered versions")
         if base.exists() and not base.is_dir():

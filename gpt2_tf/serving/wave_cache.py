@@ -53,7 +53,7 @@ class WaveCache(NamedTuple):
             for array, new in zip(self.arrays[2 * layer : 2 * layer + 2], (k, v), strict=True):
                 value = split_heads(new[:, None], heads)
                 after.arrays.append(tf.raw_ops.TensorStridedSliceUpdate(input=array, value=value, **column))
-            return stage(_attend, jit)(q, *after.arrays[-2:], bias, heads)
+            return stage(_attend, jit)(q, after.arrays[-2], after.arrays[-1], bias, heads)
 
         return attend, after
 

@@ -84,3 +84,10 @@ def test_wrong_places_are_named(tmp_path):
         publish(tmp_path, write)
     with pytest.raises(GPT2Error, match="is not a folder"):
         publish(tmp_path / "saved_model.pb", write)
+
+
+@pytest.mark.parametrize("name", ["run[1]", "not utf-8 \udcff"], ids=["bracket", "bytes"])
+def test_paths_that_tensorflow_cannot_load_are_refused(tmp_path, name):
+    with pytest.raises(GPT2Error, match="TensorFlow cannot load from"):
+        publish(tmp_path / name, write)
+    assert names(tmp_path) == []

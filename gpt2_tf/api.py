@@ -11,7 +11,7 @@ from gpt2_tf.encoder import Encoder
 from gpt2_tf.engine.jobs import Completion
 from gpt2_tf.errors import GPT2Error
 from gpt2_tf.model import Model
-from gpt2_tf.options import Options, Request
+from gpt2_tf.options import Options, Request, checked_precision
 from gpt2_tf.prompts import as_sequence
 from gpt2_tf.scoring.result import Score
 from gpt2_tf.scoring.scorer import Scorer
@@ -50,12 +50,12 @@ class GPT2:
         *,
         precision: str = "float32",
         models_dir: str | os.PathLike[str] | None = None,
+        drafts: bool = True,
     ) -> Self:
         """Opens a size, a folder, a checkpoint prefix or a Hub id, and downloads it first if need be."""
-        if precision != "float32":
-            raise GPT2Error(f"precision is {precision!r}; use 'float32'")
+        checked_precision(precision)  # before any download
         found = checkpoint.load(model, models_dir)
-        return cls(Model(found.hparams, found.weights), found.encoder)
+        return cls(Model(found.hparams, found.weights, precision, drafts), found.encoder)
 
     def generate(
         self, prompts: str | Request | Iterable[Prompt] = "", *, batch_size: int | None = None, **options: Any

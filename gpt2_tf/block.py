@@ -1,11 +1,11 @@
 """GPT-2's arithmetic on flat tokens, [tokens, width]. Weights are arguments, named as in a checkpoint."""
 
 import math
-from collections.abc import Mapping
 
 import tensorflow as tf
 
-Weights = Mapping[str, tf.Variable]
+from gpt2_tf.linear import Weights, multiply
+from gpt2_tf.precision import OUTPUT
 
 
 def norm(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
@@ -15,7 +15,7 @@ def norm(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
 
 
 def dense(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
-    return tf.matmul(x, tf.squeeze(weights[f"{name}/w"], axis=0)) + weights[f"{name}/b"]
+    return multiply(weights, name, x) + weights[f"{name}/b"]
 
 
 def gelu(x: tf.Tensor) -> tf.Tensor:
@@ -34,6 +34,9 @@ def after_attention(weights: Weights, x: tf.Tensor, context: tf.Tensor) -> tf.Te
     return x + dense(weights, "mlp/c_proj", gelu(dense(weights, "mlp/c_fc", norm(weights, "ln_2", x))))
 
 
-def output_logits(wte: tf.Variable, hidden: tf.Tensor) -> tf.Tensor:
-    # A transposed copy of wte would be a little faster for 2 to 8 rows, but would go stale when wte is assigned.
-    return tf.matmul(hidden, wte, transpose_b=True)
+def output_logits(weights: Weights, hidden: tf.Tensor) -> tf.Tensor:
+    if "wte" in weights:
+        # A transposed copy would be a little faster for 2 to 8 rows, but would go stale when wte is assigned.
+        return multiply({"wte/w": weights["wte"]}, "wte", hidden, transposed=True)
+    common = tf.reduce_sum(hidden * weights[f"{OUTPUT}/mean"], axis=1, keepdims=True)
+    return multiply(weights, OUTPUT, hidden / weights[f"{OUTPUT}/divisor"]) + common

@@ -56,6 +56,12 @@ def checked_switch(name: str, value: Any) -> bool:
     return value
 
 
+def checked_precision(value: Any) -> str:
+    if not isinstance(value, str) or value not in PRECISIONS:
+        raise GPT2Error(f"precision is {reprlib.repr(value)}; use one of {', '.join(PRECISIONS)}")
+    return value
+
+
 def _checked_stops(value: Any) -> tuple[str, ...]:
     stops = () if value is None else (value,) if isinstance(value, str) else value
     if not isinstance(stops, list | tuple | set | frozenset) or not all(isinstance(s, str) and s for s in stops):
@@ -133,7 +139,7 @@ OPTION_NAMES = tuple(field.name for field in dataclasses.fields(Options))
 class Request:
     """A prompt, as text or ids, with options that override the call's."""
 
-    def __init__(self, prompt: str | Sequence[int], **options: Any) -> None:
+    def __init__(self, /, prompt: str | Sequence[int], **options: Any) -> None:
         self.prompt = prompt
         self.options = {name: _checked(name, value) for name, value in options.items()}
 

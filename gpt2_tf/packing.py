@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from gpt2_tf.buckets import token_bucket
-from gpt2_tf.model import Model
+from gpt2_tf.forward import Forward
 from gpt2_tf.stages import ints, stage
 from t2t_attention.common_attention import MASKED, combine_heads, dot_product_attention, split_heads
 
@@ -38,7 +38,7 @@ def pack(sequences: Sequence[Sequence[int]]) -> Pack:
 
 
 def run_pack(
-    model: Model, tokens: tf.Tensor, positions: tf.Tensor, reach: tf.Tensor, jit: bool
+    model: Forward, tokens: tf.Tensor, positions: tf.Tensor, reach: tf.Tensor, jit: bool
 ) -> tuple[tf.Tensor, list[tf.Tensor]]:
     """The final hidden state, and keys, then values, for each layer; all [tokens, width]."""
     vectors = []

@@ -16,12 +16,15 @@ Result = TypeVar("Result")
 
 def stage(function: Callable[Arguments, Result], jit: bool) -> Callable[Arguments, Result]:
     """`function` as a `tf.function` that all callers share; XLA compiles it if `jit`."""
-    return cast(Callable[Arguments, Result], _shared_function(function, jit))
+    return cast(Callable[Arguments, Result], _shared_stage(function, jit))
 
 
-@functools.cache
-def _shared_function(function: Callable[..., Any], jit: bool) -> Any:
-    return tf.function(function, jit_compile=jit, autograph=False)
+def new_stage(function: Callable[..., Any], jit: bool) -> Callable[..., Any]:
+    """The same, with executables of its own."""
+    return cast(Callable[..., Any], tf.function(function, jit_compile=jit, autograph=False))
+
+
+_shared_stage = functools.cache(new_stage)
 
 
 def graph(function: Callable[Arguments, Result], *signature: Any) -> Callable[Arguments, Result]:

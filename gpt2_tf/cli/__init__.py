@@ -11,6 +11,7 @@ from gpt2_tf.cli import output
 from gpt2_tf.cli.attention import attention
 from gpt2_tf.cli.convert import convert
 from gpt2_tf.cli.download import download
+from gpt2_tf.cli.export import export
 from gpt2_tf.cli.generate import generate
 from gpt2_tf.cli.score import score
 from gpt2_tf.cli.tokenize import tokenize
@@ -20,7 +21,7 @@ INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 @click.group(
-    commands=[attention, convert, download, generate, score, tokenize],
+    commands=[attention, convert, download, export, generate, score, tokenize],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="gpt2-tf")

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Sequence
 from typing import Literal
 
+from gpt2_tf.engine.lookup import Lookup
 from gpt2_tf.engine.transcript import Transcript
 from gpt2_tf.options import Options
 
@@ -28,6 +29,7 @@ class Row:
     options: Options
     seed: int
     logprobs: list[float] = dataclasses.field(default_factory=list)  # one for each new token
+    drafts: list[int] = dataclasses.field(default_factory=list)  # guessed tokens that the next step checks
     start: int = 0
     slot: int | None = None
     noise_key: int | None = None
@@ -75,12 +77,25 @@ class Sample(Job):
         super().__init__(prompt, options, sample_number, window)
         self.row = self.rows[0]
         self.transcript = transcript
+        self.lookup = Lookup(self.row.ids, greedy=options.temperature == 0 or options.top_k == 1)
+
+    @property
+    def tokens_left(self) -> int:
+        return self.max_new_tokens - len(self.row.logprobs)
+
+    def advance(self, tokens: Sequence[int], logprobs: Sequence[float]) -> None:
+        """Takes the token drawn after the row's last, and after each of its drafts for as long as they were right."""
+        drafts, self.row.drafts = self.row.drafts, []
+        for token, logprob, draft in zip(tokens, logprobs, [*drafts, None], strict=False):
+            self.add(token, logprob)
+            if self.finished or token != draft:
+                return
 
     def add(self, token: int, logprob: float) -> None:
         row = self.row
         row.ids.append(token)
         row.logprobs.append(logprob)
-        self.finished = len(row.logprobs) == self.max_new_tokens
+        self.finished = not self.tokens_left
         if self.transcript:
             self.transcript.add(token)
             if self.finished:

@@ -2,28 +2,24 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
+from gpt2_tf.engine import batch, drafts
 from gpt2_tf.engine.beams import BeamSearch
+from gpt2_tf.engine.gears import Gears
 from gpt2_tf.engine.jobs import Job, Row, Sample
 from gpt2_tf.engine.scheduler import Scheduler
 from gpt2_tf.engine.slots import Slots
 from gpt2_tf.engine.steps import Steps
 from gpt2_tf.model import Model, check_finite
-from gpt2_tf.options import BATCH_SIZES, Options
-from gpt2_tf.sampling import Sampling
+from gpt2_tf.options import BATCH_SIZES
 
 CACHE_BYTES = 2 * 2**30
 DEFAULT_BATCH_SIZE = 64
 IDLE_SECONDS = 0.005
-
-Padded = tuple[NDArray[np.int32], NDArray[np.int32]]  # ids [rows, longest] and lengths
-
-_EMPTY_SLOT = Row([0], Options(temperature=0), seed=0, noise_key=0)
 
 
 def run(model: Model, jobs: Iterable[Job | None], batch_size: int | None = None) -> Iterator[None]:
@@ -35,22 +31,16 @@ def run(model: Model, jobs: Iterable[Job | None], batch_size: int | None = None)
     return _Loop(model, scheduler).run(iter(jobs))
 
 
-def _padded(sequences: Sequence[Sequence[int]]) -> Padded:
-    lengths = np.array([len(sequence) for sequence in sequences], np.int32)
-    array = np.zeros((len(sequences), lengths.max()), np.int32)
-    for row, sequence in zip(array, sequences, strict=True):
-        row[: len(sequence)] = sequence
-    return array, lengths
-
-
 class _Loop:
     def __init__(self, model: Model, scheduler: Scheduler[Job]) -> None:
         self._hparams, self._scheduler = model.hparams, scheduler
         self._steps = model.derived(Steps)
         self._slots = Slots(self._steps, model.hparams)
+        self._gears, self._drafts = model.derived(Gears), model.drafts
 
     def run(self, jobs: Iterator[Job | None]) -> Iterator[None]:
         scheduler, more = self._scheduler, True
+        self._gears.for_call()
         while more or scheduler.running:
             starved = False
             if more and (wanted := scheduler.wanted):
@@ -73,33 +63,25 @@ class _Loop:
         self._slots.seat(rows, self._scheduler.shape)
         self._give_keys([row for row in rows if row.noise_key is None])
 
-        by_slot = {row.slot: row for row in rows}
-        seated = [by_slot.get(slot, _EMPTY_SLOT) for slot in range(self._slots.shape.slots)]
-        options = Sampling._make(
-            np.array([getattr(row.options, name) for row in seated], np.float32 if kind is float else np.int32)
-            for name, kind in ((name, Options.__annotations__[name]) for name in Sampling._fields)
-        )
-        history = _padded([row.ids if row.options.penalises else () for row in seated])
-        tokens, logprobs, logits = self._steps.decode(
-            self._slots.handles,
-            np.array([row.ids[-1:] for row in seated], np.int32),
-            np.array([[row.position] for row in seated], np.int32),
-            options,
-            np.array([row.noise_key for row in seated], np.int64),
-            np.array([len(row.logprobs) for row in seated], np.int32),
-            *history,
-        )
-        tokens, logprobs = tokens.numpy(), logprobs.numpy()
+        slots, length = self._slots.shape
+        seated, handles = batch.by_slot(rows, slots), self._slots.handles
+        samples = [job for job in jobs if isinstance(job, Sample)]
+        searches = [job for job in jobs if isinstance(job, BeamSearch)]
+        exact, drafter = self._gears.for_step(slots)
+        queries = drafts.propose(samples, seated, length, drafter, handles) if self._drafts and not searches else 1
+        inputs = batch.inputs(seated, range(queries))
+        decode = exact.decode if exact and slots * queries <= exact.rows else self._steps.decode
+        drawn, logprobs, logits = decode(handles, *inputs)
+        drawn, logprobs = (x.numpy().reshape(slots, queries) for x in (drawn, logprobs))
         check_finite(logprobs)
-        for job in jobs:
-            if isinstance(job, Sample):
-                job.add(int(tokens[job.row.slot]), float(logprobs[job.row.slot]))
-        if searches := [job for job in jobs if isinstance(job, BeamSearch)]:
-            self._advance_beams(searches, logits, options, history)
+        for job in samples:
+            job.advance(drawn[job.row.slot].tolist(), logprobs[job.row.slot].tolist())
+        if searches:
+            self._advance_beams(searches, logits, inputs)
 
-    def _advance_beams(self, searches: list[BeamSearch], logits: tf.Tensor, options: Sampling, history: Padded) -> None:
-        count = min(2 * max(search.width for search in searches), self._hparams.n_vocab)
-        best = [x.numpy() for x in self._steps.best_next(logits, options, *history, np.int32(count))]
+    def _advance_beams(self, searches: list[BeamSearch], logits: tf.Tensor, inputs: batch.Inputs) -> None:
+        count = np.int32(min(2 * max(search.width for search in searches), self._hparams.n_vocab))
+        best = [x.numpy() for x in self._steps.best_next(logits, inputs.options, inputs.history, inputs.lengths, count)]
         copies = []
         for search in searches:
             slots = [row.slot for row in search.rows]
@@ -109,6 +91,6 @@ class _Loop:
     def _give_keys(self, rows: list[Row]) -> None:
         if rows:
             seeds = np.array([row.seed for row in rows], np.int64)
-            keys = self._steps.row_keys(seeds, *_padded([row.ids for row in rows]))
+            keys = self._steps.row_keys(seeds, *batch.padded([row.ids for row in rows]))
             for row, key in zip(rows, keys.numpy().tolist(), strict=True):
                 row.noise_key = key

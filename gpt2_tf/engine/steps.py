@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from gpt2_tf import cache, noise, packing, sampling
 from gpt2_tf.engine import store
-from gpt2_tf.model import Model
+from gpt2_tf.forward import Forward
 from gpt2_tf.stages import graph, ints, stage
 
 _FLOATS, _LONGS = tf.TensorSpec([None]), tf.TensorSpec([None], tf.int64)
@@ -12,7 +12,7 @@ _OPTIONS = sampling.Sampling(_FLOATS, ints(1), _FLOATS, _FLOATS, _FLOATS, ints(1
 
 
 class Steps:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Forward) -> None:
         self._model, self._heads = model, model.hparams.n_head
         handles = store.store_signature(model.hparams)
         vectors = [tf.TensorSpec([None, None])] * len(handles)

@@ -1,0 +1,82 @@
+"""The one matmul with weights. Precision and the CPU's tricks hide here."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.compiler.xla import xla_data_pb2
+from tensorflow.core.framework import attr_value_pb2
+
+Weights = Mapping[str, Any]  # variables by name; a matrix may be `Packed` instead
+
+_ROTATION = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32) / 2**0.5] * 5)  # Hadamard, 32 x 32
+
+
+class Packed(NamedTuple):
+    """The same matrix of every layer, which XLA may rearrange once for its kernels, and the layer to use.
+
+    XLA:CPU keeps one rearranged copy for each matmul in each compiled shape, keyed by the matrix's address and never
+    freed. So the matrices are tensors that never change, and each layer's has a matmul of its own.
+    """
+
+    matrices: tuple[tf.Tensor, ...]
+    layer: tf.Tensor
+
+
+def reduced(matrix: tf.Tensor, precision: str) -> dict[str, tf.Tensor]:
+    """What `multiply` needs to apply `matrix` [1, in, out] in bfloat16 or int8."""
+    if precision == "bfloat16":
+        return {"w": tf.cast(matrix, tf.bfloat16)}
+    values, scale = _quantised(tf.transpose(tf.squeeze(matrix, axis=0)))
+    return {"w": tf.transpose(values)[None], "scale": scale[:, 0]}
+
+
+def multiply(weights: Weights, name: str, x: tf.Tensor, transposed: bool = False) -> tf.Tensor:
+    """`x` [tokens, in] times the matrix `name`, which is [in, out] or, if `transposed`, [out, in]."""
+    matrix = weights[f"{name}/w"]
+    dtype = (matrix.matrices[0] if isinstance(matrix, Packed) else matrix).dtype
+    if dtype == tf.float32:
+        return _product(x, matrix, transposed)
+    tokens = tf.shape(x)[0]
+    x = tf.pad(x, [[0, tf.maximum(2 - tokens, 0)], [0, 0]])  # a single row would miss the fast kernels
+    if dtype == tf.bfloat16:
+        return _product(tf.cast(x, dtype), matrix, transposed)[:tokens]
+    values, scale = _quantised(x)
+    return (tf.cast(_product(values, matrix, transposed), tf.float32) * scale * weights[f"{name}/scale"])[:tokens]
+
+
+def _quantised(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Rows as int8 and their scales. A rotation, which cancels in a product, spreads out the few huge channels."""
+    size = len(_ROTATION)
+    x = tf.pad(x, [[0, 0], [0, -tf.shape(x)[1] % size]])
+    x = tf.reshape(tf.matmul(tf.reshape(x, [-1, size]), _ROTATION), tf.shape(x))
+    scale = tf.maximum(tf.reduce_max(tf.abs(x), axis=1, keepdims=True), 1e-30) / 127
+    return tf.cast(tf.round(x / scale), tf.int8), scale
+
+
+def _product(x: tf.Tensor, matrix: Any, transposed: bool) -> tf.Tensor:
+    def times(stored: tf.Tensor, constant: bool) -> tf.Tensor:
+        w = tf.reshape(stored, stored.shape[-2:])
+        if constant:
+            _mark_constant(w.op)
+        if x.dtype == tf.float32:
+            return tf.matmul(x, w, transpose_b=transposed)
+        axes = xla_data_pb2.DotDimensionNumbers(
+            lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[int(transposed)]
+        )
+        return xla.dot_general(
+            x, w, axes, preferred_element_type=tf.int32 if x.dtype == tf.int8 else tf.float32, use_v2=True
+        )
+
+    if isinstance(matrix, Packed):
+        return tf.switch_case(matrix.layer, [functools.partial(times, one, constant=True) for one in matrix.matrices])
+    return times(matrix, constant=False)
+
+
+def _mark_constant(reshape: tf.Operation) -> None:
+    """Private to TensorFlow, and lost on anything but a reshape that changes the rank. A test watches over it."""
+    attributes = xla_data_pb2.FrontendAttributes(map={"is_constant": "true"})
+    reshape._set_attr("_XlaFrontendAttributes", attr_value_pb2.AttrValue(s=attributes.SerializeToString()))

@@ -1,0 +1,103 @@
+"""Drafts and pinned matrices change no answer."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+from gpt2_tf import GPT2, Request
+from gpt2_tf.engine import gears
+from gpt2_tf.engine.jobs import Sample
+from gpt2_tf.engine.lookup import Lookup
+from gpt2_tf.linear import Packed, multiply
+from tests.builders import Reciter, random_request
+from tests.records import TINY
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return GPT2.load(TINY, drafts=False)
+
+
+@pytest.fixture(scope="module")
+def geared():
+    gpt2 = GPT2.load(TINY)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gears, "SMALLEST_MODEL", 0)
+        patch.setattr(gears, "STEPS_BEFORE_A_CALL", 0)
+        gpt2.generate("a", max_new_tokens=1)
+    assert all(gpt2.model.derived(gears.Gears).for_step(1))
+    return gpt2
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """How many drafts each checking step had."""
+    seen, advance = [], Sample.advance
+    monkeypatch.setattr(Sample, "advance", lambda job, *new: (seen.append(len(job.row.drafts)), advance(job, *new)))
+    return seen
+
+
+def assert_same(ours, expected):
+    assert [(done.ids, done.text) for done in ours] == [(done.ids, done.text) for done in expected]
+    assert_allclose(*(np.concatenate([done.logprobs for done in side]) for side in (ours, expected)), atol=1e-4)
+
+
+@pytest.mark.parametrize("drafting", ["tiny", "geared"])
+@pytest.mark.parametrize("batch_size", [1, 2, 3, 8])
+def test_drafts_on_or_off_give_the_same(request, plain, drafting, batch_size):
+    rng = np.random.default_rng(batch_size)
+    requests = [random_request(rng, plain.hparams, most_new=50) for _ in range(10)]
+    requests += [Request([5, 6] * 9, temperature=0, max_new_tokens=90), Request("a", seed=1, stop="e")]
+    assert_same(request.getfixturevalue(drafting).generate(requests, batch_size=batch_size), plain.generate(requests))
+
+
+def test_drafts_save_steps(tiny, geared, passes):
+    (done,) = Reciter(tiny.encoder).of([1, 2, 3, 4] * 15).generate([[5]], temperature=0, max_new_tokens=60)
+    assert done.ids == [1, 2, 3, 4] * 15
+    assert len(passes) < 20
+    passes.clear()
+    geared.generate([[5]], seed=0, max_new_tokens=60, ignore_eos=True)
+    assert len(passes) < 20
+
+
+def test_guesses_that_miss_are_soon_not_tried(tiny, passes):
+    tiny.generate([[5]], temperature=100, top_k=30, seed=0, max_new_tokens=300, ignore_eos=True)
+    assert np.count_nonzero(passes) < 6
+
+
+def test_lookup_copies_what_followed_the_longest_match():
+    assert Lookup([1, 2, 3, 9, 2, 4, 1, 2], greedy=True).guess(3).tokens == [3, 9, 2]
+    assert Lookup([7, 8, 7, 8], greedy=True).guess(5).tokens == [7, 8, 7, 8, 7]
+    assert Lookup([1, 2, 3], greedy=True).guess(5).tokens == []
+
+
+@pytest.mark.download
+def test_124m_gives_the_same_once_its_gears_are_in(gpt2_124m, passes):
+    requests = [Request("The lighthouse keeper", temperature=0), Request("Dear Sir,", top_k=40, seed=1)]
+    gpt2_124m.generate("Hello", max_new_tokens=gears.STEPS_BEFORE_A_CALL, no_repeat_ngram_size=1, ignore_eos=True)
+    # Nine rows or more get neither drafts nor pinned matrices.
+    expected = gpt2_124m.generate(requests * 5, max_new_tokens=32, ignore_eos=True)[:2]
+    passes.clear()
+    assert [gpt2_124m.generate(one, max_new_tokens=32, ignore_eos=True)[0].ids for one in requests] == [
+        done.ids for done in expected
+    ]
+    assert len(passes) < 32
+
+
+@pytest.mark.parametrize("name", ["model/h1/mlp/c_fc/w", "model/wte"])
+def test_assigning_a_pinned_matrix_is_noticed(name, monkeypatch):
+    monkeypatch.setattr(gears, "SMALLEST_MODEL", 0)
+    monkeypatch.setattr(gears, "STEPS_BEFORE_A_CALL", 0)
+    pinned, other = GPT2.load(TINY, drafts=False), GPT2.load(TINY, drafts=False)
+    pinned.generate("a", seed=0)
+    for gpt2 in (pinned, other):
+        gpt2.model.weights[name].assign_add(np.random.default_rng(0).normal(size=gpt2.model.weights[name].shape))
+    assert_same(pinned.generate("a", seed=0), other.generate("a", seed=0))
+
+
+def test_the_pack_once_mark_still_reaches_xla():
+    matrix = Packed((tf.ones([1, 256, 512]), tf.ones([1, 256, 512])), tf.constant(0))
+    compiled = tf.function(lambda weights, x: multiply(weights, "m", x), jit_compile=True)
+    program = compiled.experimental_get_compiler_ir({"m/w": matrix}, tf.ones([8, 256]))(stage="optimized_hlo")
+    assert program.count('is_constant="true"') >= 2

@@ -37,6 +37,6 @@ def after_attention(weights: Weights, x: tf.Tensor, context: tf.Tensor) -> tf.Te
 def output_logits(weights: Weights, hidden: tf.Tensor) -> tf.Tensor:
     if "wte" in weights:
         # A transposed copy would be a little faster for 2 to 8 rows, but would go stale when wte is assigned.
-        return multiply({"wte/w": weights["wte"]}, "wte", hidden, transposed=True)
+        return tf.matmul(hidden, weights["wte"], transpose_b=True)
     common = tf.reduce_sum(hidden * weights[f"{OUTPUT}/mean"], axis=1, keepdims=True)
     return multiply(weights, OUTPUT, hidden / weights[f"{OUTPUT}/divisor"]) + common

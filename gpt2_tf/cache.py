@@ -9,20 +9,16 @@ import tensorflow as tf
 from t2t_attention.common_attention import MASKED, combine_heads, dot_product_attention, split_heads
 
 
-def _indices(cells: tf.Tensor, heads: int) -> tf.Tensor:
+def cell_indices(cells: tf.Tensor, heads: int) -> tf.Tensor:
     """[cells, 2] -> [cells, heads, 3], for scattering or gathering [cells, heads, head width]."""
     shape = [tf.shape(cells)[0], heads]
     return tf.stack([tf.broadcast_to(x, shape) for x in (cells[:, :1], tf.range(heads), cells[:, 1:])], axis=-1)
 
 
-def read(array: tf.Tensor, cells: tf.Tensor, heads: int) -> tf.Tensor:
-    return tf.gather_nd(array, _indices(cells, heads))
-
-
 def write(array: tf.Tensor, cells: tf.Tensor, vectors: tf.Tensor, heads: int) -> tf.Tensor:
     """`array` with `vectors` [cells, width] at `cells`."""
     updates = tf.reshape(vectors, [tf.shape(cells)[0], heads, tf.shape(array)[3]])
-    return tf.tensor_scatter_nd_update(array, _indices(cells, heads), updates)
+    return tf.tensor_scatter_nd_update(array, cell_indices(cells, heads), updates)
 
 
 def attend_cached(

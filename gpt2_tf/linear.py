@@ -1,4 +1,4 @@
-"""The one matmul with weights. Precision and the CPU's tricks hide here."""
+"""The matmul with a block's weights. Precision and the CPU's tricks hide here."""
 
 import functools
 from collections.abc import Mapping
@@ -34,18 +34,18 @@ def reduced(matrix: tf.Tensor, precision: str) -> dict[str, tf.Tensor]:
     return {"w": tf.transpose(values)[None], "scale": scale[:, 0]}
 
 
-def multiply(weights: Weights, name: str, x: tf.Tensor, transposed: bool = False) -> tf.Tensor:
-    """`x` [tokens, in] times the matrix `name`, which is [in, out] or, if `transposed`, [out, in]."""
+def multiply(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
+    """`x` [tokens, in] times the matrix `name` [1, in, out]."""
     matrix = weights[f"{name}/w"]
     dtype = (matrix.matrices[0] if isinstance(matrix, Packed) else matrix).dtype
     if dtype == tf.float32:
-        return _product(x, matrix, transposed)
+        return _product(x, matrix)
     tokens = tf.shape(x)[0]
     x = tf.pad(x, [[0, tf.maximum(2 - tokens, 0)], [0, 0]])  # a single row would miss the fast kernels
     if dtype == tf.bfloat16:
-        return _product(tf.cast(x, dtype), matrix, transposed)[:tokens]
+        return _product(tf.cast(x, dtype), matrix)[:tokens]
     values, scale = _quantised(x)
-    return (tf.cast(_product(values, matrix, transposed), tf.float32) * scale * weights[f"{name}/scale"])[:tokens]
+    return (tf.cast(_product(values, matrix), tf.float32) * scale * weights[f"{name}/scale"])[:tokens]
 
 
 def _quantised(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -57,16 +57,14 @@ def _quantised(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.cast(tf.round(x / scale), tf.int8), scale
 
 
-def _product(x: tf.Tensor, matrix: Any, transposed: bool) -> tf.Tensor:
+def _product(x: tf.Tensor, matrix: Any) -> tf.Tensor:
     def times(stored: tf.Tensor, constant: bool) -> tf.Tensor:
         w = tf.reshape(stored, stored.shape[-2:])
         if constant:
             _mark_constant(w.op)
         if x.dtype == tf.float32:
-            return tf.matmul(x, w, transpose_b=transposed)
-        axes = xla_data_pb2.DotDimensionNumbers(
-            lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[int(transposed)]
-        )
+            return tf.matmul(x, w)
+        axes = xla_data_pb2.DotDimensionNumbers(lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0])
         return xla.dot_general(
             x, w, axes, preferred_element_type=tf.int32 if x.dtype == tf.int8 else tf.float32, use_v2=True
         )

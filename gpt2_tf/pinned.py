@@ -1,4 +1,4 @@
-"""The forward pass for a few rows on a CPU, where rearranging a matrix for a matmul costs as much as using it."""
+"""A reduced-precision pass for a few rows on a CPU, where rearranging a matrix costs as much as multiplying by it."""
 
 import functools
 from collections.abc import Callable
@@ -26,9 +26,8 @@ class Pinned(Forward):
     def __init__(self, hparams: HParams, weights: dict[str, Any], sizes: tuple[int, ...]) -> None:
         super().__init__(hparams, weights)
         self.sizes = sizes
-        values = {name: tf.convert_to_tensor(w) for name, w in weights.items() if name.endswith(("/w", "/wte"))}
-        self._matrices = {name: tf.reshape(value, [1, *value.shape[-2:]]) for name, value in values.items()}
-        self._addresses = {name: _address(value) for name, value in values.items()}
+        self._matrices = {name: tf.convert_to_tensor(value) for name, value in weights.items() if name.endswith("/w")}
+        self._addresses = {name: _address(matrix) for name, matrix in self._matrices.items()}
         self._own_stage = functools.cache(new_stage)  # another model's matrices must never meet these executables
 
     @property

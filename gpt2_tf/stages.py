@@ -32,5 +32,11 @@ def graph(function: Callable[Arguments, Result], *signature: Any) -> Callable[Ar
     return cast(Callable[Arguments, Result], tf.function(function, input_signature=signature, autograph=False))
 
 
+def direct(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Calls a `graph`'s one trace without looking it up, which halves the Python of a call."""
+    trace = functools.cache(cast(Any, function).get_concrete_function)
+    return cast(Callable[Arguments, Result], lambda *arguments: trace()(*arguments))
+
+
 def ints(rank: int) -> tf.TensorSpec:
     return tf.TensorSpec([None] * rank, tf.int32)

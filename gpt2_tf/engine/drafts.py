@@ -6,22 +6,29 @@ A token is a function of its logits and its noise, so a checked draft is the ver
 from collections.abc import Sequence
 
 from gpt2_tf.engine import batch, store
-from gpt2_tf.engine.gears import Gear
 from gpt2_tf.engine.jobs import Row, Sample
+from gpt2_tf.engine.narrow import NarrowStep
 
 QUERIES = 8  # a step of up to this many tokens costs about as much as a step of one
 
 # How likely a guess from the context must be to beat a plain step, and to beat the drafting model.
 _WORTH_A_STEP, _WORTH_THE_DRAFTER = 0.35, 0.75
+_MOST_MISSES = 4
 
 
 def propose(
-    samples: Sequence[Sample], seated: Sequence[Row], cache_length: int, drafter: Gear | None, handles: store.Handles
+    samples: Sequence[Sample],
+    seated: Sequence[Row],
+    cache_length: int,
+    drafter: NarrowStep | None,
+    handles: store.Handles,
 ) -> int:
     """Sets the rows' `drafts`, and returns how many queries a slot the step must have."""
     queries = QUERIES // len(seated)
     if queries < 2:
         return 1
+    if any(job.misses >= _MOST_MISSES for job in samples):
+        drafter = None
     rooms = [min(queries - 1, job.tokens_left - 1, cache_length - job.length) for job in samples]
     guesses = [job.lookup.guess(room) for job, room in zip(samples, rooms, strict=True)]
     chance = sum(guess.chance for guess in guesses if guess.tokens) / len(guesses)

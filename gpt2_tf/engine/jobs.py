@@ -78,6 +78,7 @@ class Sample(Job):
         self.row = self.rows[0]
         self.transcript = transcript
         self.lookup = Lookup(self.row.ids, greedy=options.temperature == 0 or options.top_k == 1)
+        self.misses = 0  # steps in a row whose first draft was wrong
 
     @property
     def tokens_left(self) -> int:
@@ -86,6 +87,8 @@ class Sample(Job):
     def advance(self, tokens: Sequence[int], logprobs: Sequence[float]) -> None:
         """Takes the token drawn after the row's last, and after each of its drafts for as long as they were right."""
         drafts, self.row.drafts = self.row.drafts, []
+        if drafts:
+            self.misses = 0 if drafts[0] == tokens[0] else self.misses + 1
         for token, logprob, draft in zip(tokens, logprobs, [*drafts, None], strict=False):
             self.add(token, logprob)
             if self.finished or token != draft:

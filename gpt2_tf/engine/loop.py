@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from gpt2_tf.engine import batch, drafts
 from gpt2_tf.engine.beams import BeamSearch
-from gpt2_tf.engine.gears import Gears
 from gpt2_tf.engine.jobs import Job, Row, Sample
+from gpt2_tf.engine.narrow import Narrow
 from gpt2_tf.engine.scheduler import Scheduler
 from gpt2_tf.engine.slots import Slots
 from gpt2_tf.engine.steps import Steps
@@ -36,11 +36,11 @@ class _Loop:
         self._hparams, self._scheduler = model.hparams, scheduler
         self._steps = model.derived(Steps)
         self._slots = Slots(self._steps, model.hparams)
-        self._gears, self._drafts = model.derived(Gears), model.drafts
+        self._narrow, self._drafts = model.derived(Narrow), model.drafts
 
     def run(self, jobs: Iterator[Job | None]) -> Iterator[None]:
         scheduler, more = self._scheduler, True
-        self._gears.for_call()
+        self._narrow.begin_call()
         while more or scheduler.running:
             starved = False
             if more and (wanted := scheduler.wanted):
@@ -63,14 +63,15 @@ class _Loop:
         self._slots.seat(rows, self._scheduler.shape)
         self._give_keys([row for row in rows if row.noise_key is None])
 
-        slots, length = self._slots.shape
-        seated, handles = batch.by_slot(rows, slots), self._slots.handles
+        slots, length = self._slots.store.shape
+        seated, handles = batch.by_slot(rows, slots), self._slots.store.handles
         samples = [job for job in jobs if isinstance(job, Sample)]
         searches = [job for job in jobs if isinstance(job, BeamSearch)]
-        exact, drafter = self._gears.for_step(slots)
+        self._narrow.begin_step(slots)
+        own, drafter = self._narrow.own, self._narrow.drafter
         queries = drafts.propose(samples, seated, length, drafter, handles) if self._drafts and not searches else 1
         inputs = batch.inputs(seated, range(queries))
-        decode = exact.decode if exact and slots * queries <= exact.rows else self._steps.decode
+        decode = own.decode if own and slots * queries <= own.rows else self._steps.decode
         drawn, logprobs, logits = decode(handles, *inputs)
         drawn, logprobs = (x.numpy().reshape(slots, queries) for x in (drawn, logprobs))
         check_finite(logprobs)

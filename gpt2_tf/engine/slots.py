@@ -4,15 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from gpt2_tf import packing
 from gpt2_tf.buckets import packs
-from gpt2_tf.engine import store
 from gpt2_tf.engine.beams import Copy
 from gpt2_tf.engine.jobs import Row
 from gpt2_tf.engine.scheduler import Shape
 from gpt2_tf.engine.steps import Steps
+from gpt2_tf.engine.store import Cells, Store
 from gpt2_tf.hparams import HParams
 
 Prefix = tuple[int, ...]
@@ -23,7 +22,7 @@ def _prefix(row: Row) -> Prefix:
     return tuple(row.ids[row.start : -1])
 
 
-def _cells(runs: Iterable[tuple[int | None, int, int]]) -> NDArray[np.int32]:
+def _cells(runs: Iterable[tuple[int | None, int, int]]) -> Cells:
     """(slot, position) pairs for runs of (slot, first position, end)."""
     cells = [np.stack([np.full(end - first, slot), np.arange(first, end)], axis=1) for slot, first, end in runs]
     return np.concatenate([np.empty((0, 2)), *cells]).astype(np.int32)
@@ -31,15 +30,12 @@ def _cells(runs: Iterable[tuple[int | None, int, int]]) -> NDArray[np.int32]:
 
 class Slots:
     def __init__(self, steps: Steps, hparams: HParams) -> None:
-        self._steps, self._hparams = steps, hparams
-        self._variables = store.new_store(hparams)
-        self.handles = [variable.handle for variable in self._variables]
-        self.shape = Shape(0, 0)
+        self._steps, self.store = steps, Store(hparams)
         self._kept: dict[Prefix, tuple[list[tf.Tensor], int]] = {}
 
     def seat(self, rows: Sequence[Row], shape: Shape) -> None:
         """Makes a cache of `shape` hold each row's context."""
-        if shape != self.shape:
+        if shape != self.store.shape:
             self._resize([row for row in rows if row.slot is not None], shape)
         if new := [row for row in rows if row.slot is None]:
             free = sorted(set(range(shape.slots)) - {row.slot for row in rows})
@@ -51,17 +47,14 @@ class Slots:
         if copies:
             sources = _cells((source.slot, first, len(source.ids)) for source, _, first in copies)
             targets = _cells((target.slot, first, len(source.ids)) for source, target, first in copies)
-            self._steps.copy(self.handles, sources, targets)
+            self.store.copy(sources, targets)
 
     def _resize(self, rows: Sequence[Row], shape: Shape) -> None:
         sources = _cells((row.slot, 0, row.position) for row in rows)
         for slot, row in enumerate(rows):
             row.slot = slot
         targets = _cells((row.slot, 0, row.position) for row in rows)
-        heads = self._hparams.n_head
-        size = np.array([shape.slots, heads, shape.length, self._hparams.n_embd // heads], np.int32)
-        self._steps.resize(self.handles, sources, targets, size)
-        self.shape = shape
+        self.store.resize(shape, sources, targets)
 
     def _prefill(self, rows: Sequence[Row]) -> None:
         sharing: dict[Prefix, list[Row]] = {}
@@ -82,4 +75,4 @@ class Slots:
 
     def _fill(self, vectors: list[tf.Tensor], placed: Sequence[tuple[Row, int]]) -> None:
         picked = np.concatenate([offset + np.arange(row.position, dtype=np.int32) for row, offset in placed])
-        self._steps.fill(self.handles, vectors, picked, _cells((row.slot, 0, row.position) for row, _ in placed))
+        self.store.fill(vectors, picked, _cells((row.slot, 0, row.position) for row, _ in placed))

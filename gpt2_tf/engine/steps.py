@@ -2,10 +2,10 @@
 
 import tensorflow as tf
 
-from gpt2_tf import cache, noise, packing, sampling
+from gpt2_tf import noise, packing, sampling
 from gpt2_tf.engine import store
 from gpt2_tf.forward import Forward
-from gpt2_tf.stages import graph, ints, stage
+from gpt2_tf.stages import direct, graph, ints, stage
 
 _FLOATS, _LONGS = tf.TensorSpec([None]), tf.TensorSpec([None], tf.int64)
 _OPTIONS = sampling.Sampling(_FLOATS, ints(1), _FLOATS, _FLOATS, _FLOATS, ints(1))
@@ -14,36 +14,16 @@ _OPTIONS = sampling.Sampling(_FLOATS, ints(1), _FLOATS, _FLOATS, _FLOATS, ints(1
 class Steps:
     def __init__(self, model: Forward) -> None:
         self._model, self._heads = model, model.hparams.n_head
-        handles = store.store_signature(model.hparams)
-        vectors = [tf.TensorSpec([None, None])] * len(handles)
+        handles = [tf.TensorSpec([], tf.resource)] * (2 * model.hparams.n_layer)
         self.prefill = graph(self._prefill, *packing.PACK_SIGNATURE)
-        self.fill = graph(self._fill, handles, vectors, ints(1), ints(2))
-        self.copy = graph(self._copy, handles, ints(2), ints(2))
-        self.resize = graph(self._resize, handles, ints(2), ints(2), tf.TensorSpec([4], tf.int32))
-        self.decode = graph(self._decode, handles, ints(2), ints(2), _OPTIONS, _LONGS, ints(1), ints(2), ints(1))
+        self.decode = direct(
+            graph(self._decode, handles, ints(2), ints(2), _OPTIONS, _LONGS, ints(1), ints(2), ints(1))
+        )
         self.best_next = graph(self._best_next, tf.TensorSpec([None, None]), _OPTIONS, ints(2), ints(1), ints(0))
         self.row_keys = graph(noise.row_keys, _LONGS, ints(2), ints(1))
 
     def _prefill(self, tokens: tf.Tensor, positions: tf.Tensor, reach: tf.Tensor) -> list[tf.Tensor]:
         return packing.run_pack(self._model, tokens, positions, reach, jit=True)[1]
-
-    def _fill(self, handles: store.Handles, vectors: list[tf.Tensor], picked: tf.Tensor, cells: tf.Tensor) -> None:
-        """Writes the `picked` tokens of a prefill to `cells`."""
-        for handle, vector in zip(handles, vectors, strict=True):
-            store.assign(handle, cache.write(store.take_out(handle), cells, tf.gather(vector, picked), self._heads))
-
-    def _copy(self, handles: store.Handles, sources: tf.Tensor, targets: tf.Tensor) -> None:
-        for handle in handles:
-            array = store.take_out(handle)
-            store.assign(handle, cache.write(array, targets, cache.read(array, sources, self._heads), self._heads))
-
-    def _resize(self, handles: store.Handles, sources: tf.Tensor, targets: tf.Tensor, shape: tf.Tensor) -> None:
-        """Replaces each array by one of `shape` that is zero but for the cells carried over."""
-        done: list[tf.Operation] = []
-        for handle in handles:
-            with tf.control_dependencies(done):  # one at a time, so that memory never holds two caches
-                kept = cache.read(store.read(handle), sources, self._heads)
-                done = [store.assign(handle, cache.write(tf.zeros(shape), targets, kept, self._heads))]
 
     def _decode(
         self,

@@ -93,7 +93,6 @@ class GenerationHandler(_Handler):
         if "prompt" not in row:
             raise GPT2Error(f"the row has the fields {reprlib.repr(list(row))}; give it a 'prompt'")
         options = {str(name): value for name, value in row.items() if name != "prompt"}
-        Options().updated(options)  # a field named "self" would be a TypeError in the call below
         return Request(row["prompt"], **options)
 
     def _run(self, gpt2: "GPT2", rows: list[Request]) -> Iterable["list[Completion] | GPT2Error"]:

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -45,7 +44,12 @@ class _Piece:
 
 
 def _scoring_graph(model: Model) -> Callable[..., tuple[tf.Tensor, tf.Tensor]]:
-    return graph(functools.partial(score_pack, model, jit=True), *packing.PACK_SIGNATURE, ints(1), ints(1))
+    def run(
+        tokens: tf.Tensor, positions: tf.Tensor, reach: tf.Tensor, picked: tf.Tensor, targets: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        return score_pack(model, tokens, positions, reach, picked, targets, jit=True)
+
+    return graph(run, *packing.PACK_SIGNATURE, ints(1), ints(1))
 
 
 class Scorer:

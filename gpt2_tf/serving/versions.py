@@ -31,7 +31,9 @@ def publish(base: Path, write: Callable[[Path], None]) -> Path:
         for folder in created:
             _share(folder)
         _remove_abandoned(base)
-        with tempfile.TemporaryDirectory(prefix=_STAGING, dir=base) as work, filelock.FileLock(Path(work, "lock")):
+        # Once the version is out, another export may be clearing the same folder away.
+        staging = tempfile.TemporaryDirectory(prefix=_STAGING, dir=base, ignore_cleanup_errors=True)
+        with staging as work, filelock.FileLock(Path(work, "lock")):
             finished = Path(work, "version")
             finished.mkdir()
             write(finished)

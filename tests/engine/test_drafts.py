@@ -6,7 +6,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from gpt2_tf import GPT2, Request
-from gpt2_tf.engine import gears
+from gpt2_tf.engine import narrow
 from gpt2_tf.engine.jobs import Sample
 from gpt2_tf.engine.lookup import Lookup
 from gpt2_tf.linear import Packed, multiply
@@ -20,13 +20,13 @@ def plain():
 
 
 @pytest.fixture(scope="module")
-def geared():
+def with_drafter():
     gpt2 = GPT2.load(TINY)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gears, "SMALLEST_MODEL", 0)
-        patch.setattr(gears, "STEPS_BEFORE_A_CALL", 0)
+        patch.setattr(narrow, "SMALLEST_MODEL", 0)
+        patch.setattr(narrow, "STEPS_BEFORE_A_CALL", 0)
         gpt2.generate("a", max_new_tokens=1)
-    assert all(gpt2.model.derived(gears.Gears).for_step(1))
+    assert gpt2.model.derived(narrow.Narrow).drafter
     return gpt2
 
 
@@ -43,7 +43,7 @@ def assert_same(ours, expected):
     assert_allclose(*(np.concatenate([done.logprobs for done in side]) for side in (ours, expected)), atol=1e-4)
 
 
-@pytest.mark.parametrize("drafting", ["tiny", "geared"])
+@pytest.mark.parametrize("drafting", ["tiny", "with_drafter"])
 @pytest.mark.parametrize("batch_size", [1, 2, 3, 8])
 def test_drafts_on_or_off_give_the_same(request, plain, drafting, batch_size):
     rng = np.random.default_rng(batch_size)
@@ -52,12 +52,12 @@ def test_drafts_on_or_off_give_the_same(request, plain, drafting, batch_size):
     assert_same(request.getfixturevalue(drafting).generate(requests, batch_size=batch_size), plain.generate(requests))
 
 
-def test_drafts_save_steps(tiny, geared, passes):
+def test_drafts_save_steps(tiny, with_drafter, passes):
     (done,) = Reciter(tiny.encoder).of([1, 2, 3, 4] * 15).generate([[5]], temperature=0, max_new_tokens=60)
     assert done.ids == [1, 2, 3, 4] * 15
     assert len(passes) < 20
     passes.clear()
-    geared.generate([[5]], seed=0, max_new_tokens=60, ignore_eos=True)
+    with_drafter.generate([[5]], seed=0, max_new_tokens=60, ignore_eos=True)
     assert len(passes) < 20
 
 
@@ -73,10 +73,10 @@ def test_lookup_copies_what_followed_the_longest_match():
 
 
 @pytest.mark.download
-def test_124m_gives_the_same_once_its_gears_are_in(gpt2_124m, passes):
+def test_124m_gives_the_same_once_it_has_a_drafter(gpt2_124m, passes):
     requests = [Request("The lighthouse keeper", temperature=0), Request("Dear Sir,", top_k=40, seed=1)]
-    gpt2_124m.generate("Hello", max_new_tokens=gears.STEPS_BEFORE_A_CALL, no_repeat_ngram_size=1, ignore_eos=True)
-    # Nine rows or more get neither drafts nor pinned matrices.
+    gpt2_124m.generate("Hello", max_new_tokens=narrow.STEPS_BEFORE_A_CALL, no_repeat_ngram_size=1, ignore_eos=True)
+    # Nine rows or more get no drafts.
     expected = gpt2_124m.generate(requests * 5, max_new_tokens=32, ignore_eos=True)[:2]
     passes.clear()
     assert [gpt2_124m.generate(one, max_new_tokens=32, ignore_eos=True)[0].ids for one in requests] == [
@@ -85,15 +85,22 @@ def test_124m_gives_the_same_once_its_gears_are_in(gpt2_124m, passes):
     assert len(passes) < 32
 
 
-@pytest.mark.parametrize("name", ["model/h1/mlp/c_fc/w", "model/wte"])
-def test_assigning_a_pinned_matrix_is_noticed(name, monkeypatch):
-    monkeypatch.setattr(gears, "SMALLEST_MODEL", 0)
-    monkeypatch.setattr(gears, "STEPS_BEFORE_A_CALL", 0)
-    pinned, other = GPT2.load(TINY, drafts=False), GPT2.load(TINY, drafts=False)
-    pinned.generate("a", seed=0)
-    for gpt2 in (pinned, other):
-        gpt2.model.weights[name].assign_add(np.random.default_rng(0).normal(size=gpt2.model.weights[name].shape))
-    assert_same(pinned.generate("a", seed=0), other.generate("a", seed=0))
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
+def test_assigned_matrices_are_followed(precision, monkeypatch, passes):
+    fresh, used = GPT2.load(TINY, precision=precision, drafts=False), GPT2.load(TINY, precision=precision)
+    fresh.model.derived(narrow.Narrow)
+    monkeypatch.setattr(narrow, "SMALLEST_MODEL", 0)
+    monkeypatch.setattr(narrow, "STEPS_BEFORE_A_CALL", 0)
+    options = {"temperature": 0, "no_repeat_ngram_size": 1, "ignore_eos": True}
+    before = used.generate("a", **options)
+    assert before[0].ids[:4] == fresh.generate("a", **options)[0].ids[:4]
+    for variable in (*fresh.model.variables, *used.model.variables):
+        if variable.name.endswith("/w:0"):
+            variable.assign(-variable.numpy())
+    expected = fresh.generate("a", **options)
+    passes.clear()
+    assert used.generate("a", **options)[0].ids[:4] == expected[0].ids[:4] != before[0].ids[:4]
+    assert np.count_nonzero(passes) < 16
 
 
 def test_the_pack_once_mark_still_reaches_xla():

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from gpt2_tf.engine.steps import Steps
 from tests.builders import random_request
@@ -26,7 +27,10 @@ def spy(monkeypatch):
 
 
 def test_200_random_calls_use_only_the_documented_shapes(long_window, spy):
-    caches = spy(long_window, "resize", lambda handles, sources, targets, shape: (shape[0], shape[2]))
+    def cache_shape(handles, *_):
+        return tuple(tf.raw_ops.VariableShape(input=handles[0]).numpy()[::2])
+
+    caches = spy(long_window, "decode", cache_shape)
     packs = spy(long_window, "prefill", lambda tokens, positions, reach: (len(tokens), int(reach)))
     rng = np.random.default_rng(0)
     for _ in range(200):

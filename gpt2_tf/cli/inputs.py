@@ -14,7 +14,8 @@ from typing import Any, Self
 from gpt2_tf.cli import lines, output
 from gpt2_tf.errors import GPT2Error
 
-_JSON_OBJECT = re.compile(r'\ufeff?\s*\{\s*"')
+# Arrays and indented JSON match too, so that they get an error instead of being taken for prompts.
+_JSON_START = re.compile(r'\ufeff?\s*(\[?\s*\{\s*"|[\[{]\s*$)')
 
 
 @dataclasses.dataclass
@@ -79,7 +80,7 @@ class Source:
         ignored: set[str] = set()
         for number, line in self._lines():
             if is_json is None:
-                is_json = bool(_JSON_OBJECT.match(line))
+                is_json = bool(_JSON_START.match(line))
             row = InputRow(self._name if self.whole else f"{self._name}, line {number}")
             try:
                 row.text = lines.checked(line, self.encoding)

@@ -80,7 +80,7 @@ def score(
                     total += math.fsum(result.logprobs)
     mean = perplexity(total, scored_tokens)
     report.finish(
-        f"total: {scored_texts:,} texts, {scored_tokens:,} scored tokens, log-probability {total:.3f}, "
+        f"total: texts {scored_texts}, scored tokens {scored_tokens}, log-probability {total:.3f}, "
         f"perplexity {'none' if mean is None else format(mean, '.3f')}"
     )
     if scored_texts < number:

@@ -67,6 +67,7 @@ def test_a_line_that_does_not_decode_costs_only_itself(read):
         (gzip.compress(b"Hello"), "a.gz", "gzip"),
         ('{"prompt": "\\ud800"}', "a.txt", "lone surrogate"),
         ('["a", "b"]', "a.json", "one object a line"),
+        ('[{"text": "a"}]', "a.txt", "one object a line"),
         ('{"body": "a"}', "a.txt", 'no "text"'),
         ('{"text": "a", "id": NaN}', "a.txt", "not a JSON object"),
         ('{"text": ' + "[" * 99_999, "a.txt", "not a JSON object"),

@@ -16,7 +16,7 @@ def test_json_holds_the_whole_result_and_the_total_goes_to_standard_error(run, s
     assert empty["perplexity"] is None
     assert ran.status == 2
     assert "line 2: token id 999" in ran.err
-    assert f"2 texts, {len(score.ids)} scored tokens" in ran.err
+    assert f"texts 2, scored tokens {len(score.ids)}," in ran.err
 
 
 def test_the_table_ends_with_the_total_over_all_tokens(run, tiny):

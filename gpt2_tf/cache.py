@@ -6,7 +6,13 @@ calls them decides where the arrays live.
 
 import tensorflow as tf
 
+from gpt2_tf.hparams import HParams
 from t2t_attention.common_attention import MASKED, combine_heads, dot_product_attention, split_heads
+
+
+def cells_within(budget_bytes: int, hparams: HParams) -> int:
+    """How many tokens' keys and values fit."""
+    return budget_bytes // (2 * hparams.n_layer * hparams.n_embd * 4)
 
 
 def cell_indices(cells: tf.Tensor, heads: int) -> tf.Tensor:

@@ -22,6 +22,8 @@ __all__ = ["HParams", "Model", "default_hparams", "past_shape"]
 
 Derived = TypeVar("Derived")
 
+NOT_FINITE = "the model's output is not finite; check its weights for NaN or huge values"
+
 
 def _initial_value(name: str, shape: tuple[int, ...]) -> tf.Tensor:
     if name.endswith(("/g", "/b")):
@@ -31,7 +33,7 @@ def _initial_value(name: str, shape: tuple[int, ...]) -> tf.Tensor:
 
 def check_finite(outputs: NDArray[np.float32]) -> None:
     if not np.isfinite(outputs).all():
-        raise GPT2Error("the model's output is not finite; check its weights for NaN or huge values")
+        raise GPT2Error(NOT_FINITE)
 
 
 class Model(Forward, tf.Module):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import tensorflow as tf
 
+from gpt2_tf.cache import cells_within
 from gpt2_tf.engine import batch, drafts
 from gpt2_tf.engine.beams import BeamSearch
 from gpt2_tf.engine.jobs import Job, Row, Sample
@@ -26,8 +27,7 @@ def run(model: Model, jobs: Iterable[Job | None], batch_size: int | None = None)
     """Advances `jobs`, which it reads lazily, and yields after each step. A None says that no job is ready yet."""
     hparams = model.hparams
     max_rows = DEFAULT_BATCH_SIZE if batch_size is None else BATCH_SIZES.checked("batch_size", batch_size)
-    cell_bytes = 2 * hparams.n_layer * hparams.n_embd * 4
-    scheduler: Scheduler[Job] = Scheduler(max_rows, CACHE_BYTES // cell_bytes, hparams.n_ctx)
+    scheduler: Scheduler[Job] = Scheduler(max_rows, cells_within(CACHE_BYTES, hparams), hparams.n_ctx)
     return _Loop(model, scheduler).run(iter(jobs))
 
 

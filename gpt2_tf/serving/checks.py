@@ -4,6 +4,7 @@ import functools
 
 import tensorflow as tf
 
+from gpt2_tf.model import NOT_FINITE
 from gpt2_tf.options import MAX_STOP_CHARACTERS, Range
 from gpt2_tf.serving.words import repaired
 
@@ -59,7 +60,7 @@ def ids(values: tf.Tensor, lengths: tf.Tensor, allowed_lengths: Range, vocabular
 
 
 def finite(is_finite: tf.Tensor) -> tf.Tensor:
-    return where(~is_finite, "the model's output is not finite; check its weights for NaN or huge values")
+    return where(~is_finite, NOT_FINITE)
 
 
 def request(inputs: dict[str, tf.Tensor]) -> tf.Tensor:

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from gpt2_tf import noise, sampling
 from gpt2_tf.buckets import length_bucket, row_bucket
+from gpt2_tf.cache import cells_within
 from gpt2_tf.engine.scheduler import HEADROOM, MAX_SPREAD
 from gpt2_tf.model import Model
 from gpt2_tf.serving import arrays, passes
@@ -67,7 +68,7 @@ class Decoder:
         lengths, finals = tf.gather(rows.length, waiting), tf.gather(rows.final_length, waiting)
         counts = tf.range(tf.size(waiting)) + 1
         longest = tf.reduce_max(tf.where(tf.sequence_mask(counts), finals, 0), axis=1)
-        max_cells = CACHE_BYTES // (2 * self._hparams.n_layer * self._hparams.n_embd * 4)
+        max_cells = cells_within(CACHE_BYTES, self._hparams)
         fits = (lengths - lengths[0] <= MAX_SPREAD) & (self._slots(counts) * self._columns(longest - 1) <= max_cells)
         return waiting[: tf.maximum(arrays.count(fits), 1)]
 

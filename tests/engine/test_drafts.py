@@ -103,8 +103,10 @@ def test_assigned_matrices_are_followed(precision, monkeypatch, passes):
     assert np.count_nonzero(passes) < 16
 
 
-def test_the_pack_once_mark_still_reaches_xla():
-    matrix = Packed((tf.ones([1, 256, 512]), tf.ones([1, 256, 512])), tf.constant(0))
+@pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16, tf.int8], ids=lambda dtype: dtype.name)
+def test_the_pack_once_mark_still_reaches_xla(dtype):
+    matrix = Packed((tf.ones([1, 256, 512], dtype), tf.ones([1, 256, 512], dtype)), tf.constant(0))
+    weights = {"m/w": matrix, "m/scale": tf.ones([512])}
     compiled = tf.function(lambda weights, x: multiply(weights, "m", x), jit_compile=True)
-    program = compiled.experimental_get_compiler_ir({"m/w": matrix}, tf.ones([8, 256]))(stage="optimized_hlo")
+    program = compiled.experimental_get_compiler_ir(weights, tf.ones([8, 256]))(stage="optimized_hlo")
     assert program.count('is_constant="true"') >= 2

@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from gpt2_tf.linear import Weights, multiply
+from gpt2_tf.linear import Weights, multiply, product
 from gpt2_tf.precision import OUTPUT
 
 
@@ -36,7 +36,6 @@ def after_attention(weights: Weights, x: tf.Tensor, context: tf.Tensor) -> tf.Te
 
 def output_logits(weights: Weights, hidden: tf.Tensor) -> tf.Tensor:
     if "wte" in weights:
-        # A transposed copy would be a little faster for 2 to 8 rows, but would go stale when wte is assigned.
-        return tf.matmul(hidden, weights["wte"], transpose_b=True)
+        return product(hidden, weights["wte"], transposed=True)
     common = tf.reduce_sum(hidden * weights[f"{OUTPUT}/mean"], axis=1, keepdims=True)
     return multiply(weights, OUTPUT, hidden / weights[f"{OUTPUT}/divisor"]) + common

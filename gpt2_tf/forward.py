@@ -29,7 +29,7 @@ class Forward:
     def hidden_states(self, x: tf.Tensor, attend: Attend, jit: bool) -> list[tf.Tensor]:
         """Each block's input, then the final, normalised state, for embeddings `x`; all [tokens, width]."""
         query_scale = (self.hparams.n_embd // self.hparams.n_head) ** -0.5
-        before, after = self._stage(block.before_attention, jit), self._stage(block.after_attention, jit)
+        before, after = stage(block.before_attention, jit), stage(block.after_attention, jit)
         states = []
         for layer in range(self.hparams.n_layer):
             states.append(x)
@@ -39,10 +39,7 @@ class Forward:
 
     def logits(self, hidden: tf.Tensor, jit: bool) -> tf.Tensor:
         """[tokens, width] -> [tokens, vocabulary]."""
-        return self._stage(block.output_logits, jit)(self._weights(None, "wte", OUTPUT), hidden)
-
-    def _stage(self, function: Callable[..., Any], jit: bool) -> Callable[..., Any]:
-        return stage(function, jit)
+        return stage(block.output_logits, jit)(self._weights(None, "wte", OUTPUT), hidden)
 
     def _weights(self, layer: int | None, *parts: str) -> Weights:
         """Those of some `parts` of a block, or of the model outside its blocks, under their short names."""

@@ -59,10 +59,13 @@ def in_order(
             number += order is not None
 
     for _ in loop.run(model, jobs(), batch_size):
+        handed_out = False
         while line and (isinstance(head := line[0][1], GPT2Error) or head.finished):
-            number = line.popleft()[0]
+            number, handed_out = line.popleft()[0], True
             for result in [head] if isinstance(head, GPT2Error) else head.completions():
                 yield number, result
+        if handed_out:
+            loop.follow_weights(model)
 
 
 def pieces(model: Model, order: Order) -> Iterator[str]:
@@ -77,5 +80,6 @@ def pieces(model: Model, order: Order) -> Iterator[str]:
         for _ in loop.run(model, [job]):
             while job.transcript.pieces:
                 yield job.transcript.pieces.pop(0)
+            loop.follow_weights(model)
 
     return drain()

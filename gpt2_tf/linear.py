@@ -16,14 +16,13 @@ _ROTATION = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32) /
 
 
 class Packed(NamedTuple):
-    """The same matrix of every layer, which XLA may rearrange once for its kernels, and the layer to use.
+    """A matrix that XLA may rearrange once for its kernels.
 
-    XLA:CPU keeps one rearranged copy for each matmul in each compiled shape, keyed by the matrix's address and never
-    freed. So the matrices are tensors that never change, and each layer's has a matmul of its own.
+    XLA:CPU keeps one rearranged copy for each matmul in each executable, keyed by the matrix's address and never freed.
+    So the matrix is a tensor that never changes, and an executable must never meet another in its place.
     """
 
-    matrices: tuple[tf.Tensor, ...]
-    layer: tf.Tensor
+    matrix: tf.Tensor
 
 
 def reduced(matrix: tf.Tensor, precision: str) -> dict[str, tf.Tensor]:
@@ -37,15 +36,15 @@ def reduced(matrix: tf.Tensor, precision: str) -> dict[str, tf.Tensor]:
 def multiply(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
     """`x` [tokens, in] times the matrix `name` [1, in, out]."""
     matrix = weights[f"{name}/w"]
-    dtype = (matrix.matrices[0] if isinstance(matrix, Packed) else matrix).dtype
+    dtype = (matrix.matrix if isinstance(matrix, Packed) else matrix).dtype
     if dtype == tf.float32:
-        return _product(x, matrix)
+        return product(x, matrix)
     tokens = tf.shape(x)[0]
     x = tf.pad(x, [[0, tf.maximum(2 - tokens, 0)], [0, 0]])  # a single row would miss the fast kernels
     if dtype == tf.bfloat16:
-        return _product(tf.cast(x, dtype), matrix)[:tokens]
+        return product(tf.cast(x, dtype), matrix)[:tokens]
     values, scale = _quantised(x)
-    return (tf.cast(_product(values, matrix), tf.float32) * scale * weights[f"{name}/scale"])[:tokens]
+    return (tf.cast(product(values, matrix), tf.float32) * scale * weights[f"{name}/scale"])[:tokens]
 
 
 def _quantised(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -57,21 +56,18 @@ def _quantised(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.cast(tf.round(x / scale), tf.int8), scale
 
 
-def _product(x: tf.Tensor, matrix: Any) -> tf.Tensor:
-    def times(stored: tf.Tensor, constant: bool) -> tf.Tensor:
-        w = tf.reshape(stored, stored.shape[-2:])
-        if constant:
-            _mark_constant(w.op)
-        if x.dtype == tf.float32:
-            return tf.matmul(x, w)
-        axes = xla_data_pb2.DotDimensionNumbers(lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0])
-        return xla.dot_general(
-            x, w, axes, preferred_element_type=tf.int32 if x.dtype == tf.int8 else tf.float32, use_v2=True
-        )
-
+def product(x: tf.Tensor, matrix: Any, transposed: bool = False) -> tf.Tensor:
+    """`x` [tokens, in] times `matrix` of the same type; a float32 one may be `transposed`."""
+    stored = matrix.matrix if isinstance(matrix, Packed) else matrix
+    w = tf.reshape(stored, stored.shape[-2:])
     if isinstance(matrix, Packed):
-        return tf.switch_case(matrix.layer, [functools.partial(times, one, constant=True) for one in matrix.matrices])
-    return times(matrix, constant=False)
+        _mark_constant(w.op)
+    if x.dtype == tf.float32:
+        return tf.matmul(x, w, transpose_b=transposed)
+    axes = xla_data_pb2.DotDimensionNumbers(lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0])
+    return xla.dot_general(
+        x, w, axes, preferred_element_type=tf.int32 if x.dtype == tf.int8 else tf.float32, use_v2=True
+    )
 
 
 def _mark_constant(reshape: tf.Operation) -> None:

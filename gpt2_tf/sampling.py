@@ -1,7 +1,7 @@
 """From logits [rows, vocabulary] and options for each row to tokens. Core ops only: the export runs this too."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +11,7 @@ from gpt2_tf.stages import stage
 
 GROUP = 256  # ids are drawn as a group of this many, then an id within it
 SMALL_K = 64  # up to here a partial sort finds the k-th logit faster than bisection
+_SORTED_GROUP = 32
 
 
 class Sampling(NamedTuple):
@@ -83,14 +84,15 @@ def top_k_floor(scores: tf.Tensor, k: tf.Tensor) -> tf.Tensor:
 
 def top_p_floor(scores: tf.Tensor, floor: tf.Tensor, temperature: tf.Tensor, p: tf.Tensor) -> tf.Tensor:
     """The lowest score that top-p keeps, of those from `floor` up. The token that crosses p is dropped."""
-    weights = _weights(scores, floor, temperature)
+    top = tf.reduce_max(scores, axis=1)
+    weights = _weights(scores, top[:, None], floor[:, None], temperature[:, None])
     allowance = p * tf.reduce_sum(weights, axis=1)
     crossing = _crossing(scores, weights, allowance)
     above, tied = scores > crossing[:, None], tf.equal(scores, crossing[:, None])
     # Tokens that tie are all kept if the first of them fits.
     first_fits = _total(weights, above) + tf.reduce_max(tf.where(tied, weights, 0.0), axis=1) <= allowance
     lowest_above = tf.reduce_min(tf.where(above, scores, np.inf), axis=1)
-    return tf.minimum(tf.where(first_fits, crossing, lowest_above), tf.reduce_max(scores, axis=1))
+    return tf.minimum(tf.where(first_fits, crossing, lowest_above), top)
 
 
 def logprobs_of(logits: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
@@ -107,8 +109,21 @@ def _raised(floor: tf.Tensor, wanted: tf.Tensor, rule: Callable[[], tf.Tensor]) 
 
 
 def _small_top_k_floor(scores: tf.Tensor, k: tf.Tensor) -> tf.Tensor:
-    count = tf.minimum(SMALL_K, tf.shape(scores)[1])
-    return tf.gather(tf.math.top_k(scores, count).values, tf.clip_by_value(k, 1, count) - 1, batch_dims=1)
+    """The highest scores lie in the groups with the highest maxima, so only those are sorted."""
+
+    def highest(x: tf.Tensor) -> Any:
+        return tf.math.top_k(x, tf.minimum(SMALL_K, tf.shape(x)[1]))
+
+    grouped = _grouped(scores, _SORTED_GROUP)
+    candidates = tf.gather(grouped, highest(tf.reduce_max(grouped, axis=2)).indices, batch_dims=1)
+    best = highest(tf.reshape(candidates, [tf.shape(scores)[0], -1])).values
+    return tf.gather(best, tf.clip_by_value(k, 1, tf.shape(best)[1]) - 1, batch_dims=1)
+
+
+def _grouped(scores: tf.Tensor, size: int) -> tf.Tensor:
+    """[rows, groups, size], filled up with -inf."""
+    filled = tf.pad(scores, [[0, 0], [0, -tf.shape(scores)[1] % size]], constant_values=-np.inf)
+    return tf.reshape(filled, [tf.shape(scores)[0], -1, size])
 
 
 def _total(weights: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
@@ -135,10 +150,9 @@ def _crossing(scores: tf.Tensor, weights: tf.Tensor, allowance: tf.Tensor) -> tf
     return as_float(low)
 
 
-def _weights(scores: tf.Tensor, floor: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:
-    """Probabilities at `temperature`, scaled so that the highest is 1, and 0 below `floor`."""
-    gaps = scores - tf.reduce_max(scores, axis=1, keepdims=True)
-    return tf.where(scores >= floor[:, None], tf.exp(gaps / tf.maximum(temperature, 1e-30)[:, None]), 0.0)
+def _weights(scores: tf.Tensor, top: tf.Tensor, floor: tf.Tensor, temperature: tf.Tensor) -> tf.Tensor:
+    """Probabilities at `temperature`, scaled so that the score `top` has 1, and 0 below `floor`. All broadcast."""
+    return tf.where(scores >= floor, tf.exp((scores - top) / tf.maximum(temperature, 1e-30)), 0.0)
 
 
 def _draw(
@@ -151,19 +165,22 @@ def _draw(
     indices: tf.Tensor,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Takes the argmax of log-weight plus Gumbel noise, which unlike a running sum is stable under rounding."""
-    weights = _weights(scores, floor, temperature)
-    weights = tf.where(weights >= min_p[:, None], weights, 0.0)
-    rows, vocabulary = tf.unstack(tf.shape(weights))
-    groups = (vocabulary + GROUP - 1) // GROUP
-    grouped = tf.reshape(tf.pad(weights, [[0, 0], [0, groups * GROUP - vocabulary]]), [rows, groups, GROUP])
+    grouped = _grouped(scores, GROUP)
+    maxima = tf.reduce_max(grouped, axis=2)
+    top = tf.reduce_max(maxima, axis=1)
 
-    def pick(totals: tf.Tensor, highest: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    def pick(members: tf.Tensor, highest: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        """One of the choices in `members` [rows, choices, ids in each]."""
+        weights = _weights(members, *(x[:, None, None] for x in (top, floor, temperature)))
+        totals = tf.reduce_sum(tf.where(weights >= min_p[:, None, None], weights, 0.0), axis=2)
         drawn = tf.math.log(totals) + noise.gumbel(keys, indices, labels)
         return tf.argmax(tf.where(temperature[:, None] > 0, drawn, highest), axis=1, output_type=tf.int32)
 
-    group = pick(tf.reduce_sum(grouped, axis=2), tf.reduce_max(grouped, axis=2), vocabulary + tf.range(groups)[None])
-    members = tf.gather(grouped, group, batch_dims=1)
-    tokens = group * GROUP + pick(members, members, group[:, None] * GROUP + tf.range(GROUP))
+    vocabulary = tf.shape(scores)[1]
+    group = pick(grouped, maxima, vocabulary + tf.range(tf.shape(maxima)[1])[None])
+    ids = group[:, None] * GROUP + tf.range(GROUP)
+    members = tf.where(ids < vocabulary, tf.gather(scores, tf.minimum(ids, vocabulary - 1), batch_dims=1), -np.inf)
+    tokens = group * GROUP + pick(members[..., None], members, ids)
     return tokens, logprobs_of(logits, tokens)
 
 

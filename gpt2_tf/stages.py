@@ -19,12 +19,9 @@ def stage(function: Callable[Arguments, Result], jit: bool) -> Callable[Argument
     return cast(Callable[Arguments, Result], _shared_stage(function, jit))
 
 
-def new_stage(function: Callable[..., Any], jit: bool) -> Callable[..., Any]:
-    """The same, with executables of its own."""
-    return cast(Callable[..., Any], tf.function(function, jit_compile=jit, autograph=False))
-
-
-_shared_stage = functools.cache(new_stage)
+@functools.cache
+def _shared_stage(function: Callable[..., Any], jit: bool) -> Any:
+    return tf.function(function, jit_compile=jit, autograph=False)
 
 
 def graph(function: Callable[Arguments, Result], *signature: Any) -> Callable[Arguments, Result]:
@@ -33,9 +30,18 @@ def graph(function: Callable[Arguments, Result], *signature: Any) -> Callable[Ar
 
 
 def direct(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Calls a `graph`'s one trace without looking it up, which halves the Python of a call."""
-    trace = functools.cache(cast(Any, function).get_concrete_function)
-    return cast(Callable[Arguments, Result], lambda *arguments: trace()(*arguments))
+    """Calls a `graph`'s one trace without matching the arguments to its signature, which is most of a call's Python."""
+
+    @functools.cache
+    def traced() -> tuple[Any, list[tf.Tensor]]:
+        trace = cast(Any, function).get_concrete_function()
+        return trace, trace.captured_inputs
+
+    def call(*arguments: Any) -> Any:
+        trace, captured = traced()
+        return trace._call_flat([tf.convert_to_tensor(x) for x in tf.nest.flatten(arguments)], captured)
+
+    return cast(Callable[Arguments, Result], call)
 
 
 def ints(rank: int) -> tf.TensorSpec:

@@ -1,17 +1,37 @@
 """Small models and random requests for tests."""
 
 import numpy as np
+import pytest
+from numpy.testing import assert_allclose
 
 from gpt2_tf import GPT2, Request
+from gpt2_tf.engine import fused
 from gpt2_tf.hparams import HParams, variable_shapes
 from gpt2_tf.model import Model
+from tests.records import TINY
 
 
-def random_model(rng, **sizes):
+def random_model(rng, precision="float32", **sizes):
     """Every weight matters here, biases and gains included."""
     hparams = HParams(**sizes)
     weights = {name: rng.normal(name.endswith("/g"), 0.3, shape) for name, shape in variable_shapes(hparams).items()}
-    return Model(hparams, {name: array.astype(np.float32) for name, array in weights.items()})
+    return Model(hparams, {name: array.astype(np.float32) for name, array in weights.items()}, precision)
+
+
+def fused_tiny(rows, **settings):
+    """The tiny model with the fused steps that a large one gets after many steps of each number of `rows`."""
+    gpt2 = GPT2.load(TINY, **settings)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fused, "SMALLEST_MODEL", 0)
+        patch.setattr(fused, "STEPS_WITHIN_A_CALL", 1)
+        for count in rows:
+            gpt2.model.derived(fused.Fused).begin_step(count)
+    return gpt2
+
+
+def assert_same(ours, expected):
+    assert [(done.ids, done.text) for done in ours] == [(done.ids, done.text) for done in expected]
+    assert_allclose(*(np.concatenate([done.logprobs for done in side]) for side in (ours, expected)), atol=1e-4)
 
 
 class Reciter:

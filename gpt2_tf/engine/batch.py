@@ -1,4 +1,4 @@
-"""The rows in a cache's slots, as the arrays that a step takes."""
+"""Tokens of some rows, as the arrays that a step takes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpt2_tf.cache import pages_for
 from gpt2_tf.engine.jobs import Row
+from gpt2_tf.engine.pages import SPARE
 from gpt2_tf.options import Options
 from gpt2_tf.sampling import Sampling
 
@@ -15,9 +17,33 @@ Ints = NDArray[np.int32]
 _OPTION_TYPES = {name: np.float32 if Options.__annotations__[name] is float else np.int32 for name in Sampling._fields}
 
 
-class Inputs(NamedTuple):
-    tokens: Ints  # [slots, queries], like `positions`; the rest have one flat axis of slots * queries
+class Query(NamedTuple):
+    """A token of a row's context or, past its last, one of its drafts."""
+
+    row: Row
+    position: int
+
+    @property
+    def ahead(self) -> int:
+        return self.position - self.row.position
+
+    @property
+    def token(self) -> int:
+        return self.row.drafts[ahead - 1] if (ahead := self.ahead) > 0 else self.row.ids[ahead - 1]
+
+
+_FILLER = Query(Row([0], Options(temperature=0), seed=0, last_position=0, noise_key=0), 0)
+
+
+class Tokens(NamedTuple):
+    ids: Ints
     positions: Ints
+    tables: Ints  # [tokens, pages in a window]
+
+
+class Draws(NamedTuple):
+    """As `sampling.sample` takes them."""
+
     options: Sampling
     keys: NDArray[np.int64]
     indices: Ints
@@ -34,20 +60,20 @@ def padded(sequences: Sequence[Sequence[int]]) -> tuple[Ints, Ints]:
     return array, lengths
 
 
-def by_slot(rows: Sequence[Row], slots: int) -> list[Row]:
-    """A row for every slot. An empty slot computes a token at position 0 that nothing reads."""
-    seated = {row.slot: row for row in rows}
-    empty = Row([0], Options(temperature=0), seed=0, noise_key=0)
-    return [seated.get(slot, empty) for slot in range(slots)]
+def tokens(queries: Sequence[Query], size: int, window: int) -> Tokens:
+    """Filled up to `size` with tokens that nothing reads."""
+    made = Tokens(
+        np.zeros(size, np.int32), np.zeros(size, np.int32), np.full((size, pages_for(window)), SPARE, np.int32)
+    )
+    for at, query in enumerate(queries):
+        made.ids[at], made.positions[at] = query.token, query.position
+        made.tables[at, : len(query.row.pages)] = query.row.pages
+    return made
 
 
-def inputs(seated: Sequence[Row], queries: Sequence[int]) -> Inputs:
-    """Query 0 is a row's last token and query i its i-th draft. Past its drafts a row repeats its last query."""
-    asked = [(row, min(query, len(row.drafts))) for row in seated for query in queries]
-    shape = (len(seated), len(queries))
-    return Inputs(
-        np.array([row.drafts[ahead - 1] if ahead else row.ids[-1] for row, ahead in asked], np.int32).reshape(shape),
-        np.array([row.position + ahead for row, ahead in asked], np.int32).reshape(shape),
+def draws(queries: Sequence[Query], size: int) -> Draws:
+    asked = [(query.row, query.ahead) for query in (*queries, *[_FILLER] * (size - len(queries)))]
+    return Draws(
         Sampling._make(
             np.array([getattr(row.options, name) for row, _ in asked], t) for name, t in _OPTION_TYPES.items()
         ),

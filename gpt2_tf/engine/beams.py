@@ -11,8 +11,6 @@ from gpt2_tf.engine.jobs import Completion, Job, Row
 from gpt2_tf.engine.transcript import Transcript
 from gpt2_tf.options import Options
 
-Copy = tuple[Row, Row, int]  # the first row's cache goes to the second's slot, from this position on
-
 
 class BeamSearch(Job):
     def __init__(self, prompt: Sequence[int], options: Options, window: int, encoder: Encoder) -> None:
@@ -23,13 +21,11 @@ class BeamSearch(Job):
         self._totals = np.array([0] + [-np.inf] * (self.width - 1), np.float32)
         self._ended: list[tuple[float, Row]] = [(0.0, row) for row in self.rows] if self.finished else []
 
-    def advance(
-        self, scores: NDArray[np.float32], tokens: NDArray[np.int32], logprobs: NDArray[np.float32]
-    ) -> list[Copy]:
-        """Takes each beam's best next tokens, [beams, candidates], and says which cache cells must follow."""
+    def advance(self, scores: NDArray[np.float32], tokens: NDArray[np.int32], logprobs: NDArray[np.float32]) -> None:
+        """Takes each beam's best next tokens, [beams, candidates]. A new beam shares its parent's pages."""
         totals = self._totals[:, None] + scores
         new = len(self.rows[0].logprobs) + 1
-        live: list[tuple[float, Row, Row]] = []
+        live: list[tuple[float, Row]] = []
         for rank, best in enumerate(np.argsort(-totals, axis=None, kind="stable")):
             at = divmod(int(best), totals.shape[1])
             if len(live) == self.width or totals[at] == -np.inf:
@@ -39,24 +35,17 @@ class BeamSearch(Job):
                 parent, ids=[*parent.ids, int(tokens[at])], logprobs=[*parent.logprobs, float(logprobs[at])]
             )
             if new < self.max_new_tokens and not self._transcript(child, min(new, self._marker_bytes)).stopped:
-                live.append((totals[at], parent, child))
+                live.append((totals[at], child))
             elif rank < self.width:
                 self._ended.append((totals[at] / new, child))
             elif new == self.max_new_tokens:
                 break
         self._ended = sorted(self._ended, key=lambda ended: -ended[0])[: self.width]
         self.finished = not live or (len(self._ended) == self.width and live[0][0] / new <= self._ended[-1][0])
-        if self.finished:
-            return []
-        live += [(-np.inf, *live[0][1:])] * (self.width - len(live))
-        self._totals = np.array([total for total, _, _ in live], np.float32)
-        old = self.rows
-        self.rows = [dataclasses.replace(child, slot=row.slot) for row, (_, _, child) in zip(old, live, strict=True)]
-        return [
-            (parent, row, int(np.argmax(np.not_equal(parent.ids, row.ids))))
-            for row, (_, parent, _) in zip(old, live, strict=True)
-            if parent.ids != row.ids
-        ]
+        if not self.finished:
+            live += [(-np.inf, dataclasses.replace(live[0][1])) for _ in range(self.width - len(live))]
+            self._totals = np.array([total for total, _ in live], np.float32)
+            self.rows = [row for _, row in live]
 
     def completions(self) -> list[Completion]:
         return [row.completion(self._transcript(row, len(row.logprobs))) for _, row in self._ended[: self.options.n]]

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Sequence
 from typing import Literal
 
+from gpt2_tf.cache import pages_for
 from gpt2_tf.engine.lookup import Lookup
 from gpt2_tf.engine.transcript import Transcript
 from gpt2_tf.options import Options
@@ -23,15 +24,16 @@ class Completion:
 
 @dataclasses.dataclass(eq=False)
 class Row:
-    """One sequence. The model sees `ids[start:]`, and all but the last of those are in its slot once it has one."""
+    """One sequence. The model sees `ids[start:]`, and all but the last of those are in its pages, once seated."""
 
     ids: list[int]  # the prompt, then the new tokens
     options: Options
     seed: int
+    last_position: int  # the highest that it can come to feed
     logprobs: list[float] = dataclasses.field(default_factory=list)  # one for each new token
     drafts: list[int] = dataclasses.field(default_factory=list)  # guessed tokens that the next step checks
     start: int = 0
-    slot: int | None = None
+    pages: tuple[int, ...] = ()
     noise_key: int | None = None
 
     @property
@@ -50,19 +52,12 @@ class Job:
     def __init__(self, prompt: Sequence[int], options: Options, sample_number: int, window: int) -> None:
         # Below 2**53, so that JSON readers keep every digit.
         seed = secrets.randbits(53) if options.seed is None else options.seed + sample_number
-        self.rows = [Row(list(prompt), options, seed) for _ in range(options.num_beams)]
         self.options, self.window = options, window
         self.max_new_tokens = options.new_tokens(window)
-        self.final_length = min(window, len(prompt) + self.max_new_tokens - 1)
+        final_length = min(window, len(prompt) + self.max_new_tokens - 1)
+        self.rows = [Row(list(prompt), options, seed, final_length - 1) for _ in range(options.num_beams)]
+        self.width, self.most_pages = len(self.rows), len(self.rows) * pages_for(final_length)
         self.finished = self.max_new_tokens == 0
-
-    @property
-    def width(self) -> int:
-        return len(self.rows)
-
-    @property
-    def length(self) -> int:
-        return self.rows[0].position + 1
 
     def completions(self) -> list[Completion]:
         raise NotImplementedError
@@ -106,7 +101,7 @@ class Sample(Job):
             self.finished |= self.transcript.stopped
         if row.position == self.window:
             # Positions are learned, so cached tokens cannot slide: the context starts over from its last half.
-            row.start, row.slot = len(row.ids) - max(1, self.window // 2), None
+            row.start, row.pages = len(row.ids) - max(1, self.window // 2), ()
 
     def completions(self) -> list[Completion]:
         assert self.transcript

@@ -2,58 +2,97 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from gpt2_tf import cache
-from gpt2_tf.engine.scheduler import Shape
 from gpt2_tf.hparams import HParams
+
+CACHE_BYTES = 2 * 2**30
+FULL_ROWS = 64  # a small model's cache needs no room for more full windows than this, until a call asks for it
 
 # Keys, then values, for each layer. Graphs take bare handles, as `tf.Variable` arguments cost far more Python a step.
 Handles = Sequence[tf.Tensor]
-Cells = NDArray[np.int32]
+
+
+def on_cpu() -> bool:
+    return not tf.config.get_visible_devices("GPU")
+
+
+def stride() -> cache.Stride:
+    """A CPU saves work in small rounds; a GPU pays for each round."""
+    return cache.Stride(tokens=8, pages=1) if on_cpu() else cache.Stride(tokens=2**30, pages=8)
+
+
+def most_pages(hparams: HParams) -> int:
+    return cache.cells_within(CACHE_BYTES, hparams) // cache.PAGE
+
+
+def usual_capacity(hparams: HParams) -> int:
+    """One size serves nearly all calls on a CPU, where a page takes no memory until it is written."""
+    rows = FULL_ROWS if on_cpu() else 1
+    return 1 + min(most_pages(hparams), rows * cache.pages_for(hparams.n_ctx))
 
 
 class Store:
+    """Pages hold rubbish until they are written whole."""
+
     def __init__(self, hparams: HParams) -> None:
-        self._heads, self._head_width = hparams.n_head, hparams.n_embd // hparams.n_head
-        self._arrays: list[tf.Variable] = [None] * (2 * hparams.n_layer)
-        self.handles: Handles = []
-        self.shape = Shape(0, 0)
+        self.capacity, self._most = usual_capacity(hparams), 1 + most_pages(hparams)
+        self.is_usual = True
+        self._arrays = [self._array(shape) for shape in cache.page_shapes(hparams) * hparams.n_layer]
+        self.handles: Handles = [array.handle for array in self._arrays]
 
-    def resize(self, shape: Shape, sources: Cells, targets: Cells) -> None:
-        """Replaces each array, one at a time so that memory never holds two caches, and carries some cells over."""
-        self.handles = []
-        taken, put = self._indices(sources), self._indices(targets)
-        for number, old in enumerate(self._arrays):
-            new = tf.Variable(tf.zeros([shape.slots, self._heads, shape.length, self._head_width]), trainable=False)
-            if len(sources):
-                new.scatter_nd_update(put, old.gather_nd(taken))
-            self._arrays[number] = new
-        self.handles, self.shape = [array.handle for array in self._arrays], shape
+    def reserve(self, pages: int) -> None:
+        """Grows one array at a time, so that memory never holds two caches."""
+        while self.capacity < pages:
+            more = min(self.capacity, self._most - self.capacity) if self.capacity < self._most else self.capacity
+            self.capacity, self.is_usual, self.handles = self.capacity + more, False, []
+            for number, old in enumerate(self._arrays):
+                self._arrays[number] = tf.Variable(tf.pad(old, [[0, more], *[[0, 0]] * 3]), trainable=False)
+            self.handles = [array.handle for array in self._arrays]
 
-    def fill(self, vectors: Sequence[tf.Tensor], picked: NDArray[np.int32], cells: Cells) -> None:
-        """Writes the `picked` tokens of a prefill to `cells`."""
-        put, rows = self._indices(cells), tf.constant(picked)
-        for array, vector in zip(self._arrays, vectors, strict=True):
-            array.scatter_nd_update(put, tf.reshape(tf.gather(vector, rows), [-1, self._heads, self._head_width]))
+    def _array(self, page_shape: list[int]) -> tf.Variable:
+        return tf.Variable(tf.raw_ops.Empty(shape=[self.capacity, *page_shape], dtype=tf.float32), trainable=False)
 
-    def copy(self, sources: Cells, targets: Cells) -> None:
-        taken, put = self._indices(sources), self._indices(targets)
-        for array in self._arrays:
-            array.scatter_nd_update(put, array.gather_nd(taken))
 
-    def _indices(self, cells: Cells) -> tf.Tensor:
-        return cache.cell_indices(tf.constant(cells), self._heads)
+def put(handle: tf.Tensor, pages: tf.Tensor, content: tf.Tensor) -> None:
+    tf.raw_ops.ResourceScatterUpdate(resource=handle, indices=pages, updates=content)
+
+
+def clear(handles: Handles, pages: tf.Tensor) -> None:
+    for handle in handles:
+        put(handle, pages, tf.zeros([]))
+
+
+def fill(handles: Handles, k: tf.Tensor, v: tf.Tensor, pages: tf.Tensor, sources: tf.Tensor, heads: int) -> None:
+    """Writes one layer's `pages` from the rows `sources` [pages, PAGE] of `k` and `v`."""
+    for handle, content in zip(
+        handles, cache.as_pages(tf.gather(k, sources), tf.gather(v, sources), heads), strict=True
+    ):
+        put(handle, pages, content)
+
+
+def copy(handles: Handles, sources: tf.Tensor, targets: tf.Tensor) -> None:
+    for handle in handles:
+        put(handle, targets, tf.raw_ops.ResourceGather(resource=handle, indices=sources, dtype=tf.float32))
 
 
 def attend_stored(
-    handles: Handles, q: tf.Tensor, k: tf.Tensor, v: tf.Tensor, positions: tf.Tensor, heads: int
+    handles: Handles,
+    q: tf.Tensor,
+    k: tf.Tensor,
+    v: tf.Tensor,
+    positions: tf.Tensor,
+    tables: tf.Tensor,
+    page_shapes: tuple[list[int], list[int]],
+    stride: cache.Stride,
 ) -> tf.Tensor:
-    """`cache.attend_cached` on one layer's two variables."""
-    keys, values = (tf.ensure_shape(tf.raw_ops.ReadVariableOp(resource=h, dtype=q.dtype), [None] * 4) for h in handles)
-    context, *arrays = cache.attend_cached(keys, values, q, k, v, positions, heads)
-    for handle, array in zip(handles, arrays, strict=True):
+    """Writes `k` and `v` to one layer's two variables, then attends over them."""
+    keys, values = (
+        tf.ensure_shape(tf.raw_ops.ReadVariableOp(resource=handle, dtype=q.dtype), [None, *shape])
+        for handle, shape in zip(handles, page_shapes, strict=True)
+    )
+    keys, values = cache.write(keys, values, k, v, positions, tables)
+    for handle, array in zip(handles, (keys, values), strict=True):
         tf.raw_ops.AssignVariableOp(resource=handle, value=array)
-    return context
+    return cache.attend(keys, values, q, positions, tables, stride)

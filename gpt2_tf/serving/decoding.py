@@ -7,7 +7,6 @@ import tensorflow as tf
 from gpt2_tf import noise, sampling
 from gpt2_tf.buckets import length_bucket, row_bucket
 from gpt2_tf.cache import cells_within
-from gpt2_tf.engine.scheduler import HEADROOM, MAX_SPREAD
 from gpt2_tf.model import Model
 from gpt2_tf.serving import arrays, passes
 from gpt2_tf.serving.transcripts import Transcripts
@@ -15,6 +14,8 @@ from gpt2_tf.serving.vocabulary import Vocabulary
 from gpt2_tf.serving.wave_cache import WaveCache
 
 WAVE_ROWS = 64
+MAX_SPREAD = 256  # every row pays for attention over the longest, so rows further apart than this run apart
+HEADROOM = 32  # a cache that must grow makes room for at least this many more tokens
 CACHE_BYTES = 2**30  # for each request, and a server runs several at once
 
 

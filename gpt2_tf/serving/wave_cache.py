@@ -1,6 +1,6 @@
 """The keys and values of a wave, as loop tensors: a request shares them with no other, and frees them when it ends.
 
-The arrays are shaped as in `gpt2_tf.cache`, but all rows end at the same column, so that a step writes one slice.
+The arrays are [rows, heads, columns, head width]. All rows end at the same column, so that a step writes one slice.
 A scatter would copy the whole array. A slice is updated in place, and only when nothing else holds the array.
 """
 
@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 
 import tensorflow as tf
 
-from gpt2_tf import cache
 from gpt2_tf.forward import Attend
 from gpt2_tf.hparams import HParams
 from gpt2_tf.stages import stage
@@ -27,9 +26,14 @@ class WaveCache(NamedTuple):
     def filled(self, cells: tf.Tensor, lengths: tf.Tensor, vectors: list[tf.Tensor], heads: int) -> Self:
         """With a prefill's `vectors` at the (row, position) `cells` of rows that will hold `lengths` tokens."""
         rows, positions = tf.unstack(cells, axis=1)
-        cells = tf.stack([rows, positions + self.used - tf.gather(lengths, rows)], axis=1)
-        pairs = zip(self.arrays, vectors, strict=True)
-        return self._replace(arrays=[cache.write(array, cells, new[: tf.size(rows)], heads) for array, new in pairs])
+        columns = positions + self.used - tf.gather(lengths, rows)
+        axes = (rows[:, None], tf.range(heads), columns[:, None])
+        places = tf.stack([tf.broadcast_to(axis, [tf.size(rows), heads]) for axis in axes], axis=-1)
+        arrays = [
+            tf.tensor_scatter_nd_update(array, places, split_heads(new[: tf.size(rows), None], heads)[:, :, 0])
+            for array, new in zip(self.arrays, vectors, strict=True)
+        ]
+        return self._replace(arrays=arrays)
 
     def resized(self, rows: tf.Tensor, kept: tf.Tensor, room: tf.Tensor) -> Self:
         """The last `kept` columns of `rows`, in arrays of `room` columns."""

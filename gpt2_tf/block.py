@@ -3,6 +3,7 @@
 import math
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 from gpt2_tf.linear import Weights, multiply, product
 from gpt2_tf.precision import OUTPUT
@@ -38,4 +39,5 @@ def output_logits(weights: Weights, hidden: tf.Tensor) -> tf.Tensor:
     if "wte" in weights:
         return product(hidden, weights["wte"], transposed=True)
     common = tf.reduce_sum(hidden * weights[f"{OUTPUT}/mean"], axis=1, keepdims=True)
+    (common,) = xla.optimization_barrier(common)  # or XLA:CPU would sum it again for each part of the vocabulary
     return multiply(weights, OUTPUT, hidden / weights[f"{OUTPUT}/divisor"]) + common

@@ -1,12 +1,9 @@
 """A model's weights held as they are now, for steps on a CPU, where rearranging a matrix costs as much as using it."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
 from gpt2_tf.forward import Forward
-from gpt2_tf.hparams import HParams
 from gpt2_tf.linear import Packed, Weights
 from gpt2_tf.stages import direct, graph
 
@@ -19,15 +16,19 @@ def _address(value: tf.Tensor) -> int:
     return int(np.asarray(memoryview(value)).ctypes.data)
 
 
+def matrix_bytes(model: Forward) -> int:
+    return sum(x.shape.num_elements() * x.dtype.size for name, x in model.weights.items() if _is_matrix(name))
+
+
 class Pinned(Forward):
     """Copies nothing. Its pass must be compiled whole, so that each matrix has a matmul of its own."""
 
-    def __init__(self, hparams: HParams, weights: dict[str, Any]) -> None:
-        super().__init__(hparams, {name: tf.convert_to_tensor(value) for name, value in weights.items()})
+    def __init__(self, model: Forward) -> None:
+        weights = model.weights
+        super().__init__(model.hparams, {name: tf.convert_to_tensor(value) for name, value in weights.items()})
         self._matrices = {
             name: tf.reshape(value, [1, *value.shape[-2:]]) for name, value in self.weights.items() if _is_matrix(name)
         }
-        self.matrix_bytes = sum(value.shape.num_elements() * value.dtype.size for value in self._matrices.values())
         self._read = direct(graph(lambda: [tf.bitcast(value, tf.uint8) for value in weights.values()]))
         self._addresses = [_address(tf.bitcast(value, tf.uint8)) for value in self.weights.values()]
 

@@ -39,12 +39,19 @@ def sample(
     `keys` come from `noise.row_keys`, and `indices` count each row's new tokens so far. `history` and `lengths` are
     as for `penalise`.
     """
-    # Each branch holds a stage of its own, so that XLA compiles only the rules that are in use.
     scores = _if_any(
         tf.not_equal(options.repetition_penalty, 1) | (options.no_repeat_ngram_size > 0),
         lambda: penalise(logits, options, history, lengths),
         logits,
     )
+    return choose(logits, scores, options, keys, indices, jit)
+
+
+def choose(
+    logits: tf.Tensor, scores: tf.Tensor, options: Sampling, keys: tf.Tensor, indices: tf.Tensor, jit: bool
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """`sample`, given the `scores` that the penalties leave. Unlike those, all of this can be compiled."""
+    # Each branch holds a stage of its own, so that XLA compiles only the rules that are in use.
     random = options.temperature > 0
     floor = tf.fill(tf.shape(options.temperature), -np.inf)
     small_k, large_k = (options.top_k > 0) & (options.top_k <= SMALL_K), options.top_k > SMALL_K

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 import tensorflow as tf
+from tensorflow.python.eager.context import context
+from tensorflow.python.framework.constant_op import convert_to_eager_tensor
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -24,9 +26,12 @@ def _shared_stage(function: Callable[..., Any], jit: bool) -> Any:
     return tf.function(function, jit_compile=jit, autograph=False)
 
 
-def graph(function: Callable[Arguments, Result], *signature: Any) -> Callable[Arguments, Result]:
+def graph(function: Callable[Arguments, Result], *signature: Any, jit: bool = False) -> Callable[Arguments, Result]:
     """`function` as one graph for all inputs that fit `signature`."""
-    return cast(Callable[Arguments, Result], tf.function(function, input_signature=signature, autograph=False))
+    return cast(
+        Callable[Arguments, Result],
+        tf.function(function, input_signature=signature, jit_compile=jit or None, autograph=False),
+    )
 
 
 def direct(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -39,7 +44,7 @@ def direct(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
     def call(*arguments: Any) -> Any:
         trace, captured = traced()
-        return trace._call_flat([tf.convert_to_tensor(x) for x in tf.nest.flatten(arguments)], captured)
+        return trace._call_flat([convert_to_eager_tensor(x, context()) for x in tf.nest.flatten(arguments)], captured)
 
     return cast(Callable[Arguments, Result], call)
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpt2_tf import GPT2, Request
-from gpt2_tf.engine import fused
+from gpt2_tf.engine import upgrades
 from gpt2_tf.hparams import HParams, variable_shapes
 from gpt2_tf.model import Model
 from tests.records import TINY
@@ -22,10 +22,10 @@ def fused_tiny(rows, **settings):
     """The tiny model with the fused steps that a large one gets after many steps of each number of `rows`."""
     gpt2 = GPT2.load(TINY, **settings)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fused, "SMALLEST_MODEL", 0)
-        patch.setattr(fused, "STEPS_WITHIN_A_CALL", 1)
+        patch.setattr(upgrades, "SMALLEST_MODEL", 0)
+        patch.setattr(upgrades, "STEPS_WITHIN_A_CALL", 1)
         for count in rows:
-            gpt2.model.derived(fused.Fused).begin_step(count)
+            gpt2.model.derived(upgrades.Upgrades).count_steps(count, 1)
     return gpt2
 
 

@@ -1,131 +1,63 @@
-"""Decides when a model on a CPU gets faster steps: one executable each, with the matrices rearranged once.
+"""A whole step as one executable, which can also take several steps in a row.
 
-Each takes seconds to make and holds a copy of the matrices, so it is made only for a size that has been in use.
+On a CPU that spares a hand-over between threads for each stage, and the Python between steps.
 """
 
-import collections
-import os
+import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from gpt2_tf import precision
-from gpt2_tf.buckets import row_bucket
-from gpt2_tf.engine import batch, store
-from gpt2_tf.engine.steps import Drawn, Steps
-from gpt2_tf.model import Model
+import numpy as np
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
+from gpt2_tf import sampling
+from gpt2_tf.engine import batch, steps, store
+from gpt2_tf.forward import Forward
 from gpt2_tf.pinned import Pinned
+from gpt2_tf.stages import direct, graph, ints
 
-SMALLEST_MODEL = 20e6  # weights; a smaller model stays in the processor's cache and gains nothing
-LARGEST_COPY = 1.5e9  # bytes; past this, the gain is small beside the memory
-# A step is made at the call after this many that could have used it, so a one-off call never waits for it.
-STEPS_BEFORE_A_CALL = 64
-STEPS_WITHIN_A_CALL = 1024
-
-_SIZES = {"float32": (16, 32, 64), "bfloat16": (2, 16, 32, 64), "int8": (2, 8, 16, 32, 64)}  # tokens in a step
-_DRAFTER_SIZES = (2, 4)
-MOST_DRAFTING_ROWS = 4
-# A step of up to this many tokens costs little more than a step of one.
-_CHECKED_IN_STAGES, _CHECKED_FUSED = 8, 16
+MOST_STEPS = 12
 
 
-class _Allowance:
-    """XLA never frees a rearranged matrix, so all the models of a process share a quarter of the machine's memory."""
+class FusedStep:
+    """For up to `size` queries. It is compiled when it is first used."""
 
-    def __init__(self) -> None:
-        self._left = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4 if hasattr(os, "sysconf") else 0
-        self._lock = threading.Lock()
+    def __init__(self, model: Forward, size: int) -> None:
+        self._model, self.size, self._stride = model, size, store.stride()
+        signature = (steps.TOKENS, steps.DRAWS, ints(0))
+        self._run = steps.on_cache(model.hparams, self._steps, *signature, jit=True)
+        self._draw = direct(graph(steps.draw, steps.LOGITS, steps.DRAWS))
+        # XLA would rearrange the matrices again for each concurrent step.
+        self._lock = threading.Lock() if isinstance(model, Pinned) else contextlib.nullcontext()
 
-    def take(self, size: int) -> bool:
+    def decode(self, handles: store.Handles, queries: Sequence[batch.Query], count: int = 1) -> steps.Drawn:
+        """Takes up to `count` steps, each from the tokens of the one before."""
+        tokens, draws = batch.tokens(queries, self.size, self._model.hparams.n_ctx), batch.draws(queries, self.size)
+        # Penalties cannot be compiled, so a step that has any is drawn again outside.
+        penalises = any(query.row.options.penalises for query in queries)
+        count = 1 if penalises else min(count, MOST_STEPS)
+        no_history = draws._replace(history=draws.history[:, :0])
         with self._lock:
-            granted = size <= self._left
-            self._left -= size * granted
-            return granted
+            *drawn, logits = self._run(handles, tokens, no_history, np.int32(count))
+        if penalises:
+            drawn = self._draw(logits, draws)
+        ids, logprobs = (np.reshape(x, (-1, self.size))[:count] for x in drawn)
+        return steps.Drawn(ids, logprobs, logits, draws)
 
+    def _steps(
+        self, handles: store.Handles, tokens: batch.Tokens, draws: batch.Draws, count: tf.Tensor
+    ) -> tuple[tf.Tensor, ...]:
+        def step(done: tf.Tensor, ids: tf.Tensor, *state: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            fed = batch.Tokens(ids, tokens.positions + done, tokens.tables)
+            logits = self._model.logits(steps.feed(self._model, handles, fed, self._stride), jit=True)
+            drawn = sampling.choose(logits, logits, draws.options, draws.keys, draws.indices + done, jit=True)
+            so_far = (
+                xla.dynamic_update_slice(old, new[None], [done, 0]) for old, new in zip(state, drawn, strict=False)
+            )
+            return done + 1, drawn[0], *so_far, logits
 
-_allowance = _Allowance()
-
-Decode = Callable[[store.Handles, Sequence[batch.Query]], Drawn]
-
-
-class _FusedSteps:
-    """Those of one set of weights. Each is compiled when it is first used."""
-
-    def __init__(self, pinned: Pinned, sizes: Sequence[int]) -> None:
-        self.pinned, self._sizes = pinned, sizes
-        self._allowed: dict[int | None, Decode] = {}
-        self._lock = threading.Lock()  # XLA would rearrange the matrices again for each concurrent step
-
-    def get(self, tokens: int) -> Decode | None:
-        return self._allowed.get(self._size(tokens))
-
-    def allow(self, tokens: int) -> None:
-        size, copy_bytes = self._size(tokens), self.pinned.matrix_bytes
-        if size and size not in self._allowed and copy_bytes <= LARGEST_COPY and _allowance.take(copy_bytes):
-            steps = Steps(self.pinned, size)
-
-            def decode(handles: store.Handles, queries: Sequence[batch.Query]) -> Drawn:
-                with self._lock:
-                    return steps.decode(handles, queries)
-
-            self._allowed[size] = decode
-
-    def _size(self, tokens: int) -> int | None:
-        return next((size for size in self._sizes if size >= tokens), None)
-
-
-class Fused:
-    """A model's own fused steps, and those of the int8 copy that drafts for a float32 model."""
-
-    def __init__(self, model: Model) -> None:
-        self._model, self._lock = model, threading.Lock()
-        self._own: _FusedSteps | None = None
-        self._drafter: _FusedSteps | None = None
-        self._steps: collections.Counter[int] = collections.Counter()  # by the bucket of their rows
-        hparams = model.hparams
-        self._weights = (12 * hparams.n_layer * hparams.n_embd + hparams.n_vocab) * hparams.n_embd
-        self._may_grow = self._weights >= SMALLEST_MODEL and store.on_cpu()
-
-    def own(self, tokens: int) -> Decode | None:
-        lone_float32 = tokens == 1 and self._model.precision == "float32"  # its matmuls need no rearranging
-        return own.get(tokens) if (own := self._own) and not lone_float32 else None
-
-    def drafter(self, rows: int) -> Decode | None:
-        return self._drafter.get(rows) if self._drafter else None
-
-    def checked_at_once(self) -> int:
-        return _CHECKED_FUSED if self.own(_CHECKED_FUSED) else _CHECKED_IN_STAGES
-
-    def begin_call(self) -> None:
-        self.follow_weights()
-        for rows, steps in list(self._steps.items()):
-            if steps >= STEPS_BEFORE_A_CALL:
-                self._grow(rows)
-
-    def begin_step(self, rows: int) -> None:
-        bucket = row_bucket(rows)
-        self._steps[bucket] += 1
-        if self._steps[bucket] == STEPS_WITHIN_A_CALL:
-            self._grow(bucket)
-
-    def follow_weights(self) -> None:
-        """Goes back to stages for good if a weight was assigned. The drafter may stay, as every draft is checked."""
-        with self._lock:
-            if self._own and not self._own.pinned.is_current():
-                self._own, self._may_grow = None, False
-
-    def _grow(self, rows: int) -> None:
-        model = self._model
-        drafts = model.drafts and rows <= MOST_DRAFTING_ROWS
-        with self._lock:
-            if not self._may_grow:
-                return
-            if drafts and model.precision == "float32":
-                if not self._drafter and _allowance.take(self._weights):
-                    weights = dict(precision.converted(dict(model.weights), "int8"))
-                    self._drafter = _FusedSteps(Pinned(model.hparams, weights), _DRAFTER_SIZES)
-                if self._drafter:
-                    for fewer in range(1, rows + 1):
-                        self._drafter.allow(fewer)
-            self._own = self._own or _FusedSteps(Pinned(model.hparams, model.weights), _SIZES[model.precision])
-            for tokens in range(rows, (_CHECKED_FUSED if drafts else rows) + 1):
-                self._own.allow(tokens)
+        blank = (tf.zeros([MOST_STEPS, self.size], dtype) for dtype in (tf.int32, tf.float32))
+        start = (tf.constant(0), tokens.ids, *blank, tf.zeros([self.size, self._model.hparams.n_vocab]))
+        unknown = tuple(tf.TensorShape([None] * len(x.shape)) for x in start)
+        return tuple(tf.while_loop(lambda done, *_: done < count, step, start, shape_invariants=unknown)[2:])

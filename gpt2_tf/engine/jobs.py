@@ -79,14 +79,25 @@ class Sample(Job):
     def tokens_left(self) -> int:
         return self.max_new_tokens - len(self.row.logprobs)
 
+    @property
+    def steps_in_reach(self) -> int:
+        """How many more tokens it can make before it ends or its window is full."""
+        return min(self.tokens_left, self.row.last_position - self.row.position + 1)
+
+    @property
+    def steps_worth_taking(self) -> int:
+        """How many to take before looking at the text. Those after a stop are wasted, so they grow with the text."""
+        may_stop = self.transcript and self.transcript.may_stop
+        return min(self.steps_in_reach, 1 + len(self.row.logprobs) // 4) if may_stop else self.steps_in_reach
+
     def advance(self, tokens: Sequence[int], logprobs: Sequence[float]) -> None:
-        """Takes the token drawn after the row's last, and after each of its drafts for as long as they were right."""
+        """Takes the tokens of some steps or, with drafts, one after the row's last and one after each right draft."""
         drafts, self.row.drafts = self.row.drafts, []
         if drafts:
             self.misses = 0 if drafts[0] == tokens[0] else self.misses + 1
-        for token, logprob, draft in zip(tokens, logprobs, [*drafts, None], strict=False):
+        for token, logprob, fed in zip(tokens, logprobs, [*drafts, None] if drafts else tokens, strict=True):
             self.add(token, logprob)
-            if self.finished or token != draft:
+            if self.finished or token != fed:
                 return
 
     def add(self, token: int, logprob: float) -> None:

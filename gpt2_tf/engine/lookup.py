@@ -24,6 +24,7 @@ class Lookup:
         self._follower: dict[tuple[int, ...], int] = {}  # where the token after a run's latest occurrence is
         self._chance = [0.0, *((0.3 + 0.12 * n) if greedy else 0.08 * n for n in range(1, LONGEST_MATCH + 1))]
         self._new_from = len(ids)
+        self.patience = 3 if greedy else 12  # tokens to make in other ways before looking again
 
     def guess(self, count: int, drafts: Sequence[int] = ()) -> Guess:
         """Up to `count` tokens to follow the ids and `drafts`, for as long as they might well be right."""

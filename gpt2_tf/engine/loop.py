@@ -8,11 +8,12 @@ import numpy as np
 
 from gpt2_tf.engine import batch, drafts, store
 from gpt2_tf.engine.beams import BeamSearch
-from gpt2_tf.engine.fused import MOST_DRAFTING_ROWS, Fused
+from gpt2_tf.engine.fused import MOST_STEPS, FusedStep
 from gpt2_tf.engine.jobs import Job, Row, Sample
 from gpt2_tf.engine.scheduler import Scheduler
 from gpt2_tf.engine.seats import Seats
 from gpt2_tf.engine.steps import Drawn, Steps
+from gpt2_tf.engine.upgrades import MOST_DRAFTING_ROWS, Upgrades
 from gpt2_tf.model import Model, check_finite
 from gpt2_tf.options import BATCH_SIZES
 
@@ -29,19 +30,20 @@ def run(model: Model, jobs: Iterable[Job | None], batch_size: int | None = None)
 
 def follow_weights(model: Model) -> None:
     """To be called between steps whenever the user's code has run, as it may have assigned a weight."""
-    model.derived(Fused).follow_weights()
+    model.derived(Upgrades).follow_weights()
 
 
 class _Loop:
     def __init__(self, model: Model, scheduler: Scheduler[Job]) -> None:
         self._hparams, self._scheduler = model.hparams, scheduler
+        self._is_reduced = model.precision != "float32"
         self._steps = model.derived(Steps)
         self._seats = Seats(self._steps, model.hparams)
-        self._fused, self._drafts = model.derived(Fused), model.drafts
+        self._upgrades, self._drafts = model.derived(Upgrades), model.drafts
 
     def run(self, jobs: Iterator[Job | None]) -> Iterator[None]:
         scheduler, more = self._scheduler, True
-        self._fused.begin_call()
+        self._upgrades.begin_call()
         while more or scheduler.running:
             starved = False
             if more and (wanted := scheduler.wanted):
@@ -64,34 +66,45 @@ class _Loop:
         samples = [job for job in jobs if isinstance(job, Sample)]
         self._seats.seat(rows)
         self._give_keys([row for row in rows if row.noise_key is None])
-        self._fused.begin_step(len(rows))
-        may_draft = self._drafts and len(samples) == len(rows) <= MOST_DRAFTING_ROWS
-        most_drafts = self._fused.checked_at_once() // len(rows) - 1 if may_draft else 0
-        self._seats.make_room(rows, most_drafts)
-        handles = self._seats.store.handles
-        # A cache that had to grow has another shape, for which a fused step would copy the matrices again.
-        usual = self._seats.store.is_usual
+        only_samples = len(samples) == len(jobs)
+        most_drafts = 0
+        if self._drafts and only_samples and len(rows) <= MOST_DRAFTING_ROWS:
+            most_drafts = self._upgrades.checked_at_once() // len(rows) - 1
+        count = min(MOST_STEPS, *(job.steps_worth_taking for job in samples)) if only_samples else 1
+        self._seats.make_room(rows, max(most_drafts, count - 1))
         if most_drafts:
-            drafts.propose(samples, most_drafts, self._fused.drafter(len(rows)) if usual else None, handles)
+            self._propose(samples, most_drafts)
+            has_drafts = any(row.drafts for row in rows)
+            count = 1 if has_drafts else min(count, *(job.lookup.patience for job in samples))
 
         queries: list[batch.Query] = []
         places: dict[Row, slice] = {}
         for row in sorted(rows, key=lambda row: row.position):
             places[row] = slice(len(queries), len(queries) + 1 + len(row.drafts))
             queries += [batch.Query(row, row.position + ahead) for ahead in range(1 + len(row.drafts))]
-        drawn = ((usual and self._fused.own(len(queries))) or self._steps.decode)(handles, queries)
+        fused, handles = self._usable(self._upgrades.own(len(queries))), self._seats.store.handles
+        drawn = fused.decode(handles, queries, count) if fused else self._steps.decode(handles, queries)
         check_finite(drawn.logprobs)
+        self._upgrades.count_steps(len(rows), len(drawn.tokens))
         for job in samples:
-            job.advance(drawn.tokens[places[job.row]], drawn.logprobs[places[job.row]].tolist())
-        if searches := [job for job in jobs if isinstance(job, BeamSearch)]:
-            self._advance_beams(searches, drawn, places)
+            own = np.s_[:, places[job.row]]
+            job.advance(drawn.tokens[own].ravel().tolist(), drawn.logprobs[own].ravel().tolist())
+        if not only_samples:
+            self._advance_beams([job for job in jobs if isinstance(job, BeamSearch)], drawn, places)
+
+    def _usable(self, step: FusedStep | None) -> FusedStep | None:
+        """A cache that had to grow has another shape, for which XLA would copy the matrices again."""
+        return step if self._seats.store.is_usual else None
+
+    def _propose(self, samples: list[Sample], most: int) -> None:
+        drafter = self._usable(self._upgrades.drafter(len(samples)))
+        has_fast_steps = drafter or (self._is_reduced and self._upgrades.own(len(samples)))
+        least_chance = drafts.WORTH_FUSED_STEPS if has_fast_steps else drafts.WORTH_A_STEP
+        drafts.propose(samples, most, drafter, least_chance, self._seats.store.handles)
 
     def _advance_beams(self, searches: list[BeamSearch], drawn: Drawn, places: dict[Row, slice]) -> None:
         count = np.int32(min(2 * max(search.width for search in searches), self._hparams.n_vocab))
-        draws = drawn.draws
-        best = [
-            x.numpy() for x in self._steps.best_next(drawn.logits, draws.options, draws.history, draws.lengths, count)
-        ]
+        best = [x.numpy() for x in self._steps.best_next(drawn.logits, drawn.draws, count)]
         for search in searches:
             own = [places[row].start for row in search.rows]
             search.advance(*(x[own, : 2 * search.width] for x in best))

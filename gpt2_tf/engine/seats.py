@@ -64,4 +64,4 @@ class Seats:
         """Adds the tokens that follow shared pages."""
         for first in range(0, len(queries), EXTENSION_TOKENS):
             some = sorted(queries[first : first + EXTENSION_TOKENS], key=lambda query: query.position)
-            self._steps.extend(self.store.handles, *batch.tokens(some, token_bucket(len(some)), self._window))
+            self._steps.extend(self.store.handles, batch.tokens(some, token_bucket(len(some)), self._window))

@@ -16,6 +16,7 @@ class Transcript:
         self._end = None if options.ignore_eos else encoder.end_of_text
         # Fine-tunes often spell the end marker out in pieces.
         self._stops = options.stop if self._end is None else (*options.stop, encoder.decode([self._end]))
+        self.may_stop = bool(self._stops)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._held = ""
 

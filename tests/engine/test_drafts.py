@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpt2_tf import GPT2, Request
-from gpt2_tf.engine import fused
+from gpt2_tf.engine import upgrades
 from gpt2_tf.engine.lookup import Lookup
 from tests.builders import Reciter, assert_same, fused_tiny, random_request
 from tests.records import TINY
@@ -18,7 +18,7 @@ def plain():
 @pytest.fixture(scope="module")
 def with_drafter():
     gpt2 = fused_tiny(rows=(1, 4))
-    assert gpt2.model.derived(fused.Fused).drafter(4)
+    assert gpt2.model.derived(upgrades.Upgrades).drafter(4)
     return gpt2
 
 
@@ -56,7 +56,7 @@ def test_lookup_copies_what_followed_the_longest_match():
 @pytest.mark.download
 def test_124m_gives_the_same_once_it_has_a_drafter(gpt2_124m, passes):
     requests = [Request("The lighthouse keeper", temperature=0), Request("Dear Sir,", top_k=40, seed=1)]
-    gpt2_124m.generate("Hello", max_new_tokens=fused.STEPS_BEFORE_A_CALL, no_repeat_ngram_size=1, ignore_eos=True)
+    gpt2_124m.generate("Hello", max_new_tokens=upgrades.STEPS_BEFORE_A_CALL, no_repeat_ngram_size=1, ignore_eos=True)
     # Nine rows or more get no drafts.
     expected = gpt2_124m.generate(requests * 5, max_new_tokens=32, ignore_eos=True)[:2]
     passes.clear()

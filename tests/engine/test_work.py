@@ -27,7 +27,7 @@ def spy(monkeypatch):
 
 
 def test_200_random_calls_use_only_the_documented_shapes(long_window, spy):
-    steps = spy(long_window, "_decode", lambda handles, tokens, positions, tables, *_: tables.shape)
+    steps = spy(long_window, "_decode", lambda handles, tokens, draws: tokens.tables.shape)
     packs = spy(long_window, "prefill", lambda handles, tokens, positions, reach, *_: (len(tokens), int(reach)))
     rng = np.random.default_rng(0)
     for _ in range(200):
@@ -53,7 +53,10 @@ def test_a_shared_beginning_is_computed_once(long_window, spy, batch_size):
     prompts = [shared + rng.integers(319, size=size).tolist() for size in (9, 0, 1, 25, 70, 130, 60, 9)]
     requests = [Request(prompt, seed=1, max_new_tokens=int(rng.integers(1, 40))) for prompt in (*prompts, prompts[5])]
     alone = [long_window.generate(request)[0] for request in requests]
-    fed = [spy(long_window, name, lambda _, tokens, positions, *__: positions) for name in ("prefill", "extend")]
+    fed = (
+        spy(long_window, "prefill", lambda handles, tokens, positions, *_: positions),
+        spy(long_window, "extend", lambda handles, tokens: tokens.positions),
+    )
     assert_same(long_window.generate(requests, batch_size=batch_size), alone)
     positions = np.concatenate([*fed[0], *fed[1]])
     assert np.count_nonzero((positions > 0) & (positions < 192)) == 191

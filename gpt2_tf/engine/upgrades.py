@@ -1,0 +1,128 @@
+"""Decides when a model on a CPU gets fused steps and a drafter.
+
+Each takes seconds to make, and most hold a rearranged copy of the matrices, so only sizes in steady use get one.
+"""
+
+import collections
+import os
+import threading
+
+from gpt2_tf import precision
+from gpt2_tf.buckets import row_bucket
+from gpt2_tf.engine import store
+from gpt2_tf.engine.fused import FusedStep
+from gpt2_tf.forward import Forward
+from gpt2_tf.model import Model
+from gpt2_tf.pinned import Pinned, matrix_bytes
+
+SMALLEST_MODEL = 20e6  # weights; a smaller model stays in the processor's cache and gains nothing
+LARGEST_COPY = 2e9  # bytes; past this, the gain is small beside the memory
+# A step is made at the call after this many that could have used it, so a one-off call never waits for it.
+STEPS_BEFORE_A_CALL = 64
+STEPS_WITHIN_A_CALL = 1024
+
+MOST_DRAFTING_ROWS = 4
+# A step of up to this many tokens costs little more than a step of one.
+_CHECKED_IN_STAGES, _CHECKED_FUSED = 8, 16
+_FLOAT32_SIZES, _REDUCED_SIZES = (1, 16, 32, 64), (1, 4, 8, 16, 32, 64)  # tokens in a step
+
+
+class _Allowance:
+    """XLA never frees a rearranged matrix, so all the models of a process share a quarter of the machine's memory."""
+
+    def __init__(self) -> None:
+        self._left = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4 if hasattr(os, "sysconf") else 0
+        self._lock = threading.Lock()
+
+    def take(self, size: int) -> bool:
+        with self._lock:
+            granted = size <= self._left
+            self._left -= size * granted
+            return granted
+
+
+_allowance = _Allowance()
+
+
+class _Fused:
+    """The fused steps of one set of weights."""
+
+    def __init__(self, model: Forward, float32: bool) -> None:
+        self._model, self._float32 = model, float32
+        self._steps: dict[int, FusedStep] = {}
+        self._pinned: Pinned | None = None
+
+    def get(self, tokens: int) -> FusedStep | None:
+        most = 1 if self._float32 and tokens == 1 else max(2 * tokens, _CHECKED_FUSED)  # a larger one would be slower
+        return next(
+            (self._steps[size] for size in _REDUCED_SIZES if tokens <= size <= most and size in self._steps), None
+        )
+
+    def add(self, tokens: int) -> None:
+        size = next((size for size in (_FLOAT32_SIZES if self._float32 else _REDUCED_SIZES) if size >= tokens), None)
+        if size is None or size in self._steps:
+            return
+        if self._float32 and size <= _CHECKED_FUSED:  # a copy would be too much memory for a single stream
+            self._steps[size] = FusedStep(self._model, size)
+        elif (copy := matrix_bytes(self._model)) <= LARGEST_COPY and _allowance.take(copy):
+            self._pinned = self._pinned or Pinned(self._model)
+            self._steps[size] = FusedStep(self._pinned, size)
+
+    def is_current(self) -> bool:
+        return not self._pinned or self._pinned.is_current()
+
+
+class Upgrades:
+    """A model's own fused steps, and those of the int8 copy that drafts for a float32 model."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._lock = model, threading.Lock()
+        self._own = _Fused(model, model.precision == "float32")
+        self._drafter: _Fused | None = None
+        self._steps: collections.Counter[int] = collections.Counter()  # by the bucket of their rows
+        hparams = model.hparams
+        self._weights = (12 * hparams.n_layer * hparams.n_embd + hparams.n_vocab) * hparams.n_embd
+        self._may_grow = self._weights >= SMALLEST_MODEL and store.on_cpu()
+
+    def own(self, tokens: int) -> FusedStep | None:
+        return self._own.get(tokens)
+
+    def drafter(self, rows: int) -> FusedStep | None:
+        return self._drafter.get(rows) if self._drafter else None
+
+    def checked_at_once(self) -> int:
+        return _CHECKED_FUSED if self.own(_CHECKED_FUSED) else _CHECKED_IN_STAGES
+
+    def begin_call(self) -> None:
+        self.follow_weights()
+        for rows, steps in list(self._steps.items()):
+            if steps >= STEPS_BEFORE_A_CALL:
+                self._grow(rows)
+
+    def count_steps(self, rows: int, steps: int) -> None:
+        bucket = row_bucket(rows)
+        self._steps[bucket] += steps
+        if self._steps[bucket] >= STEPS_WITHIN_A_CALL:
+            self._grow(bucket)
+
+    def follow_weights(self) -> None:
+        """Goes back to stages for good if a pinned weight was assigned. The drafter stays, as drafts are checked."""
+        with self._lock:
+            if not self._own.is_current():
+                self._own, self._may_grow = _Fused(self._model, self._model.precision == "float32"), False
+
+    def _grow(self, rows: int) -> None:
+        model = self._model
+        drafts = model.drafts and rows <= MOST_DRAFTING_ROWS
+        with self._lock:
+            if not self._may_grow:
+                return
+            if drafts:
+                self._own.add(_CHECKED_FUSED)
+            if drafts and model.precision == "float32":
+                if not self._drafter and self._weights <= LARGEST_COPY and _allowance.take(self._weights):
+                    weights = dict(precision.converted(dict(model.weights), "int8"))
+                    self._drafter = _Fused(Forward(model.hparams, weights), float32=False)
+                if self._drafter:
+                    return self._drafter.add(rows)
+            self._own.add(rows)

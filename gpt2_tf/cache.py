@@ -5,15 +5,15 @@ of attention then sum over the second axis and run along contiguous memory. Thes
 whoever calls them decides where the arrays live.
 """
 
-import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla import xla_data_pb2
 
 from gpt2_tf.hparams import HParams
+from gpt2_tf.reductions import combiner, fused_sums
 
 PAGE = 32
 _TERMS = 16  # XLA:CPU unrolls a sum of this many terms, and then vectorises the loop around it
@@ -58,7 +58,8 @@ def write(
         update_window_dims=[1, 2, 3, 4], scatter_dims_to_operand_dims=[0, 1, 2, 3], index_vector_dim=1
     )
     corners = tf.stack([pages, 0 * pages, 0 * pages, offsets], axis=1)
-    written = xla.scatter(keys, corners, tf.transpose(k, [0, 2, 1])[:, None, ..., None], _combiners().second, axes)
+    replace = combiner(_newer, keys.dtype, 1)
+    written = xla.scatter(keys, corners, tf.transpose(k, [0, 2, 1])[:, None, ..., None], replace, axes)
     return tf.ensure_shape(written, keys.shape), tf.tensor_scatter_nd_update(values, tf.stack([pages, offsets], 1), v)
 
 
@@ -111,20 +112,8 @@ def _attend_group(
 
 
 def _sum(x: tf.Tensor, axis: int) -> tf.Tensor:
-    """`tf.reduce_sum`, fused with the gather before it. XLA:CPU gives a plain sum to a library, which needs a copy."""
-    total = xla.variadic_reduce([x, x], [0.0, 0.0], [axis], _combiners().add_pairs)[0]
-    return tf.ensure_shape(total, [*x.shape[:axis], *x.shape[axis + 1 :]])
+    return fused_sums([x, x], axis)[0]
 
 
-class _Combiners(NamedTuple):
-    second: Any
-    add_pairs: Any
-
-
-@functools.cache
-def _combiners() -> _Combiners:
-    scalar = tf.TensorSpec([])
-    return _Combiners(
-        tf.function(lambda old, new: new, autograph=False).get_concrete_function(scalar, scalar),
-        tf.function(lambda a, b, c, d: (a + c, b + d), autograph=False).get_concrete_function(*[scalar] * 4),
-    )
+def _newer(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+    return new

@@ -34,7 +34,9 @@ class Forward:
         for layer in range(self.hparams.n_layer):
             states.append(x)
             q, k, v = before(self._weights(layer, "ln_1", "attn/c_attn"), x, query_scale)
-            x = after(self._weights(layer, "attn/c_proj", "ln_2", "mlp"), x, attend(layer, q, k, v))
+            context = attend(layer, q, k, v)
+            context.set_shape([x.shape[0], None])
+            x = after(self._weights(layer, "attn/c_proj", "ln_2", "mlp"), x, context)
         return [*states, stage(block.norm, jit)(self._weights(None, "ln_f"), "ln_f", x)]
 
     def logits(self, hidden: tf.Tensor, jit: bool) -> tf.Tensor:

@@ -10,9 +10,12 @@ from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.core.framework import attr_value_pb2
 
-Weights = Mapping[str, Any]  # variables by name; a matrix may be `Packed` instead
+from gpt2_tf.reductions import fused_sums
+
+Weights = Mapping[str, Any]  # variables by name; a matrix may be `Packed` or `Transposed` instead
 
 _ROTATION = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32) / 2**0.5] * 5)  # Hadamard, 32 x 32
+_SUMMED_TOKENS = range(1, 5)  # so few int8 tokens are faster in a plain loop than in a matmul kernel
 
 
 class Packed(NamedTuple):
@@ -21,6 +24,12 @@ class Packed(NamedTuple):
     XLA:CPU keeps one rearranged copy for each matmul in each executable, keyed by the matrix's address and never freed.
     So the matrix is a tensor that never changes, and an executable must never meet another in its place.
     """
+
+    matrix: tf.Tensor
+
+
+class Transposed(NamedTuple):
+    """A matrix as [out, in], for a few tokens. The kernels read their left operand in order and never rearrange it."""
 
     matrix: tf.Tensor
 
@@ -36,15 +45,14 @@ def reduced(matrix: tf.Tensor, precision: str) -> dict[str, tf.Tensor]:
 def multiply(weights: Weights, name: str, x: tf.Tensor) -> tf.Tensor:
     """`x` [tokens, in] times the matrix `name` [1, in, out]."""
     matrix = weights[f"{name}/w"]
-    dtype = (matrix.matrix if isinstance(matrix, Packed) else matrix).dtype
+    dtype = (matrix.matrix if isinstance(matrix, Packed | Transposed) else matrix).dtype
     if dtype == tf.float32:
         return product(x, matrix)
-    tokens = tf.shape(x)[0]
-    x = tf.pad(x, [[0, tf.maximum(2 - tokens, 0)], [0, 0]])  # a single row would miss the fast kernels
     if dtype == tf.bfloat16:
-        return product(tf.cast(x, dtype), matrix)[:tokens]
+        return product(tf.cast(x, dtype), matrix)
     values, scale = _quantised(x)
-    return (tf.cast(product(values, matrix), tf.float32) * scale * weights[f"{name}/scale"])[:tokens]
+    values.set_shape([x.shape[0], None])
+    return tf.cast(product(values, matrix), tf.float32) * scale * weights[f"{name}/scale"]
 
 
 def _quantised(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -58,16 +66,32 @@ def _quantised(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def product(x: tf.Tensor, matrix: Any, transposed: bool = False) -> tf.Tensor:
     """`x` [tokens, in] times `matrix` of the same type; a float32 one may be `transposed`."""
+    if isinstance(matrix, Transposed):
+        return _from_the_left(x, matrix.matrix)
     stored = matrix.matrix if isinstance(matrix, Packed) else matrix
     w = tf.reshape(stored, stored.shape[-2:])
     if isinstance(matrix, Packed):
         _mark_constant(w.op)
     if x.dtype == tf.float32:
         return tf.matmul(x, w, transpose_b=transposed)
+    tokens = tf.shape(x)[0]
+    return _dot(tf.pad(x, [[0, tf.maximum(2 - tokens, 0)], [0, 0]]), w)[:tokens]  # one row would miss the fast kernels
+
+
+def _dot(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
     axes = xla_data_pb2.DotDimensionNumbers(lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0])
-    return xla.dot_general(
-        x, w, axes, preferred_element_type=tf.int32 if x.dtype == tf.int8 else tf.float32, use_v2=True
-    )
+    wide = tf.int32 if left.dtype == tf.int8 else tf.float32
+    return xla.dot_general(left, right, axes, preferred_element_type=wide, use_v2=True)
+
+
+def _from_the_left(x: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
+    if x.dtype == tf.int8 and x.shape[0] in _SUMMED_TOKENS:
+        w, x = xla.optimization_barrier(w, x)  # or a loop of steps would first widen the whole matrix
+        terms = [tf.cast(w, tf.int32) * row for row in tf.unstack(tf.cast(x, tf.int32))]
+        return tf.stack(fused_sums([*terms, tf.zeros_like(terms[0])], axis=1)[:-1])
+    # The barriers keep XLA from cancelling the two transposes, which would swap the operands back.
+    (columns,) = xla.optimization_barrier(tf.transpose(x))
+    return tf.transpose(xla.optimization_barrier(_dot(w, columns))[0])
 
 
 def _mark_constant(reshape: tf.Operation) -> None:

@@ -4,8 +4,14 @@ import numpy as np
 import tensorflow as tf
 
 from gpt2_tf.forward import Forward
-from gpt2_tf.linear import Packed, Weights
+from gpt2_tf.linear import Packed, Transposed, Weights
 from gpt2_tf.stages import direct, graph
+
+
+def packing_pays(precision: str) -> bool:
+    """Whether `Packed` matrices beat `Transposed` ones, as measured with AVX-512 and with AVX2 alone."""
+    found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", ())
+    return precision == "bfloat16" or not {"AVX512F", "X86_V4"}.isdisjoint(found)
 
 
 def _is_matrix(name: str) -> bool:
@@ -16,19 +22,25 @@ def _address(value: tf.Tensor) -> int:
     return int(np.asarray(memoryview(value)).ctypes.data)
 
 
+def _arranged(matrix: tf.Tensor, packs: bool) -> Packed | Transposed:
+    if packs:
+        return Packed(tf.reshape(matrix, [1, *matrix.shape[-2:]]))
+    is_wte = matrix.shape.rank == 2  # which is [out, in] already
+    return Transposed(matrix if is_wte else tf.transpose(tf.squeeze(matrix, axis=0)))
+
+
 def matrix_bytes(model: Forward) -> int:
     return sum(x.shape.num_elements() * x.dtype.size for name, x in model.weights.items() if _is_matrix(name))
 
 
 class Pinned(Forward):
-    """Copies nothing. Its pass must be compiled whole, so that each matrix has a matmul of its own."""
+    """One that `packs` leaves the copying to XLA, and must be compiled whole so that each matrix has its own matmul."""
 
-    def __init__(self, model: Forward) -> None:
+    def __init__(self, model: Forward, packs: bool) -> None:
         weights = model.weights
         super().__init__(model.hparams, {name: tf.convert_to_tensor(value) for name, value in weights.items()})
-        self._matrices = {
-            name: tf.reshape(value, [1, *value.shape[-2:]]) for name, value in self.weights.items() if _is_matrix(name)
-        }
+        self.packs = packs
+        self._matrices = {name: _arranged(value, packs) for name, value in self.weights.items() if _is_matrix(name)}
         self._read = direct(graph(lambda: [tf.bitcast(value, tf.uint8) for value in weights.values()]))
         self._addresses = [_address(tf.bitcast(value, tf.uint8)) for value in self.weights.values()]
 
@@ -39,6 +51,5 @@ class Pinned(Forward):
     def _weights(self, layer: int | None, *parts: str) -> Weights:
         scope = "model/" if layer is None else f"model/h{layer}/"
         return {
-            name: Packed(self._matrices[scope + name]) if _is_matrix(name) else value
-            for name, value in super()._weights(layer, *parts).items()
+            name: self._matrices.get(scope + name, value) for name, value in super()._weights(layer, *parts).items()
         }

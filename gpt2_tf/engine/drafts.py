@@ -11,12 +11,16 @@ from gpt2_tf.engine.jobs import Sample
 
 # How likely a guess from the context must be to beat a step in stages, and to beat fused steps of a reduced model.
 WORTH_A_STEP, WORTH_FUSED_STEPS = 0.35, 0.5
-_MOST_FROM_THE_DRAFTER = 12  # past this, too many would follow a wrong one
 _MOST_MISSES = 4
 
 
 def propose(
-    samples: Sequence[Sample], most: int, drafter: FusedStep | None, least_chance: float, handles: store.Handles
+    samples: Sequence[Sample],
+    most: int,
+    drafter: FusedStep | None,
+    most_drafted: int,
+    least_chance: float,
+    handles: store.Handles,
 ) -> None:
     """Sets up to `most` drafts for each row: the drafter's, until the context offers a likely way to go on."""
     if any(job.misses >= _MOST_MISSES for job in samples):
@@ -29,7 +33,7 @@ def propose(
             guess = job.lookup.guess(room - len(drafts), drafts)
             if guess.chance >= least_chance:
                 drafts += guess.tokens
-            elif (more := min(room, _MOST_FROM_THE_DRAFTER) - len(drafts)) > 0:
+            elif (more := min(room, most_drafted) - len(drafts)) > 0:
                 wanted[job] = min(more, job.lookup.patience)
         if not (drafter and wanted):
             return

@@ -29,7 +29,7 @@ class FusedStep:
         self._run = steps.on_cache(model.hparams, self._steps, *signature, jit=True)
         self._draw = direct(graph(steps.draw, steps.LOGITS, steps.DRAWS))
         # XLA would rearrange the matrices again for each concurrent step.
-        self._lock = threading.Lock() if isinstance(model, Pinned) else contextlib.nullcontext()
+        self._lock = threading.Lock() if isinstance(model, Pinned) and model.packs else contextlib.nullcontext()
 
     def decode(self, handles: store.Handles, queries: Sequence[batch.Query], count: int = 1) -> steps.Drawn:
         """Takes up to `count` steps, each from the tokens of the one before."""
@@ -49,7 +49,7 @@ class FusedStep:
         self, handles: store.Handles, tokens: batch.Tokens, draws: batch.Draws, count: tf.Tensor
     ) -> tuple[tf.Tensor, ...]:
         def step(done: tf.Tensor, ids: tf.Tensor, *state: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            fed = batch.Tokens(ids, tokens.positions + done, tokens.tables)
+            fed = batch.Tokens(*(tf.ensure_shape(x, [self.size]) for x in (ids, tokens.positions + done)), tokens.tables)
             logits = self._model.logits(steps.feed(self._model, handles, fed, self._stride), jit=True)
             drawn = sampling.choose(logits, logits, draws.options, draws.keys, draws.indices + done, jit=True)
             so_far = (

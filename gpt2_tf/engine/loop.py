@@ -100,7 +100,9 @@ class _Loop:
         drafter = self._usable(self._upgrades.drafter(len(samples)))
         has_fast_steps = drafter or (self._is_reduced and self._upgrades.own(len(samples)))
         least_chance = drafts.WORTH_FUSED_STEPS if has_fast_steps else drafts.WORTH_A_STEP
-        drafts.propose(samples, most, drafter, least_chance, self._seats.store.handles)
+        drafts.propose(
+            samples, most, drafter, self._upgrades.drafted_at_once() - 1, least_chance, self._seats.store.handles
+        )
 
     def _advance_beams(self, searches: list[BeamSearch], drawn: Drawn, places: dict[Row, slice]) -> None:
         count = np.int32(min(2 * max(search.width for search in searches), self._hparams.n_vocab))

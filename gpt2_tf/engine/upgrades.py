@@ -13,7 +13,7 @@ from gpt2_tf.engine import store
 from gpt2_tf.engine.fused import FusedStep
 from gpt2_tf.forward import Forward
 from gpt2_tf.model import Model
-from gpt2_tf.pinned import Pinned, matrix_bytes
+from gpt2_tf.pinned import Pinned, matrix_bytes, packing_pays
 
 SMALLEST_MODEL = 20e6  # weights; a smaller model stays in the processor's cache and gains nothing
 LARGEST_COPY = 2e9  # bytes; past this, the gain is small beside the memory
@@ -22,9 +22,10 @@ STEPS_BEFORE_A_CALL = 64
 STEPS_WITHIN_A_CALL = 1024
 
 MOST_DRAFTING_ROWS = 4
+_MOST_DRAFTED = 12
 # A step of up to this many tokens costs little more than a step of one.
 _CHECKED_IN_STAGES, _CHECKED_FUSED = 8, 16
-_FLOAT32_SIZES, _REDUCED_SIZES = (1, 16, 32, 64), (1, 4, 8, 16, 32, 64)  # tokens in a step
+_SIZES = (1, 4, 8, 16, 32, 64)  # tokens in a step
 
 
 class _Allowance:
@@ -47,26 +48,35 @@ _allowance = _Allowance()
 class _Fused:
     """The fused steps of one set of weights."""
 
-    def __init__(self, model: Forward, float32: bool) -> None:
-        self._model, self._float32 = model, float32
+    def __init__(self, model: Forward, precision: str) -> None:
+        self._model, self._float32, self._packs = model, precision == "float32", packing_pays(precision)
+        # In float32 these sizes take as long as the next one up.
+        self._skipped = () if not self._float32 else (4, 8) if self._packs else (4,)
         self._steps: dict[int, FusedStep] = {}
         self._pinned: Pinned | None = None
 
     def get(self, tokens: int) -> FusedStep | None:
         most = 1 if self._float32 and tokens == 1 else max(2 * tokens, _CHECKED_FUSED)  # a larger one would be slower
-        return next(
-            (self._steps[size] for size in _REDUCED_SIZES if tokens <= size <= most and size in self._steps), None
-        )
+        return next((self._steps[size] for size in _SIZES if tokens <= size <= most and size in self._steps), None)
 
     def add(self, tokens: int) -> None:
-        size = next((size for size in (_FLOAT32_SIZES if self._float32 else _REDUCED_SIZES) if size >= tokens), None)
+        size = next((size for size in _SIZES if size >= tokens and size not in self._skipped), None)
         if size is None or size in self._steps:
             return
-        if self._float32 and size <= _CHECKED_FUSED:  # a copy would be too much memory for a single stream
+        # One float32 token gains nothing from a copy, and a packed one would be too much memory for a single stream.
+        if self._float32 and size <= (_CHECKED_FUSED if self._packs else 1):
             self._steps[size] = FusedStep(self._model, size)
-        elif (copy := matrix_bytes(self._model)) <= LARGEST_COPY and _allowance.take(copy):
-            self._pinned = self._pinned or Pinned(self._model)
-            self._steps[size] = FusedStep(self._pinned, size)
+        elif pinned := self._pinned_for_a_step():
+            self._steps[size] = FusedStep(pinned, size)
+
+    def _pinned_for_a_step(self) -> Pinned | None:
+        """Transposed matrices serve every step, but XLA packs a copy for each."""
+        if self._packs or not self._pinned:
+            copy = matrix_bytes(self._model)
+            if copy > LARGEST_COPY or not _allowance.take(copy):
+                return None
+        self._pinned = self._pinned or Pinned(self._model, self._packs)
+        return self._pinned
 
     def is_current(self) -> bool:
         return not self._pinned or self._pinned.is_current()
@@ -77,7 +87,7 @@ class Upgrades:
 
     def __init__(self, model: Model) -> None:
         self._model, self._lock = model, threading.Lock()
-        self._own = _Fused(model, model.precision == "float32")
+        self._own = _Fused(model, model.precision)
         self._drafter: _Fused | None = None
         self._steps: collections.Counter[int] = collections.Counter()  # by the bucket of their rows
         hparams = model.hparams
@@ -92,6 +102,11 @@ class Upgrades:
 
     def checked_at_once(self) -> int:
         return _CHECKED_FUSED if self.own(_CHECKED_FUSED) else _CHECKED_IN_STAGES
+
+    def drafted_at_once(self) -> int:
+        """Enough to fill the cheapest step that checks them, unless too many would then follow a wrong one."""
+        step = self.own(_CHECKED_IN_STAGES)
+        return min(step.size if step else _CHECKED_IN_STAGES, _MOST_DRAFTED + 1)
 
     def begin_call(self) -> None:
         self.follow_weights()
@@ -109,7 +124,7 @@ class Upgrades:
         """Goes back to stages for good if a pinned weight was assigned. The drafter stays, as drafts are checked."""
         with self._lock:
             if not self._own.is_current():
-                self._own, self._may_grow = _Fused(self._model, self._model.precision == "float32"), False
+                self._own, self._may_grow = _Fused(self._model, self._model.precision), False
 
     def _grow(self, rows: int) -> None:
         model = self._model
@@ -118,11 +133,12 @@ class Upgrades:
             if not self._may_grow:
                 return
             if drafts:
+                self._own.add(_CHECKED_IN_STAGES)
                 self._own.add(_CHECKED_FUSED)
             if drafts and model.precision == "float32":
                 if not self._drafter and self._weights <= LARGEST_COPY and _allowance.take(self._weights):
                     weights = dict(precision.converted(dict(model.weights), "int8"))
-                    self._drafter = _Fused(Forward(model.hparams, weights), float32=False)
+                    self._drafter = _Fused(Forward(model.hparams, weights), "int8")
                 if self._drafter:
                     return self._drafter.add(rows)
             self._own.add(rows)

@@ -41,3 +41,14 @@ def output_logits(weights: Weights, hidden: tf.Tensor) -> tf.Tensor:
     common = tf.reduce_sum(hidden * weights[f"{OUTPUT}/mean"], axis=1, keepdims=True)
     (common,) = xla.optimization_barrier(common)  # or XLA:CPU would sum it again for each part of the vocabulary
     return multiply(weights, OUTPUT, hidden / weights[f"{OUTPUT}/divisor"]) + common
+
+
+def output_part(weights: Weights, first: tf.Tensor, count: tf.Tensor) -> Weights:
+    """The weights with which `output_logits` gives the logits of `count` ids alone."""
+    part = dict(weights)
+    for name, axis in {"wte": 0, f"{OUTPUT}/w": 2, f"{OUTPUT}/scale": 0}.items():
+        if name in weights:
+            begin, size = [0] * len(weights[name].shape), list(weights[name].shape)
+            begin[axis], size[axis] = first, count
+            part[name] = tf.slice(weights[name], begin, size)
+    return part

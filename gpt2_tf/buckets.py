@@ -1,9 +1,9 @@
 """The sizes that work is rounded up to, so that XLA meets a small, fixed set of shapes."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-Item = TypeVar("Item", bound=Sized)
+Item = TypeVar("Item")
 
 PACK_TOKENS = 1024
 
@@ -30,15 +30,33 @@ def length_bucket(length: int, window: int) -> int:
     return min(window, _round_up(length, smallest=64, halfway_from=128))
 
 
-def packs(sequences: Iterable[Item]) -> Iterator[list[Item]]:
-    """Cuts `sequences` into runs of at most PACK_TOKENS tokens; a longer sequence is a run by itself."""
-    pack: list[Item] = []
+def packs(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Deals `items` into packs of at most PACK_TOKENS tokens, looking a pack ahead; a longer item goes alone."""
+    waiting: list[tuple[Item, int]] = []
     tokens = 0
-    for sequence in sequences:
-        if pack and tokens + len(sequence) > PACK_TOKENS:
-            yield pack
-            pack, tokens = [], 0
-        pack.append(sequence)
-        tokens += len(sequence)
-    if pack:
-        yield pack
+    for item in items:
+        waiting.append((item, length(item)))
+        tokens += waiting[-1][1]
+        while tokens >= 2 * PACK_TOKENS:
+            yield _take_fullest(waiting)
+            tokens = sum(size for _, size in waiting)
+    while waiting:
+        yield _take_fullest(waiting)
+
+
+def _take_fullest(waiting: list[tuple[Item, int]]) -> list[Item]:
+    """Removes the first item, and the earliest others that fill its pack best."""
+    first, size = waiting.pop(0)
+    fitting = (2 << max(0, PACK_TOKENS - size)) - 1
+    totals = [1]  # for each tail of the list, bit n says that some of its items add up to n
+    for _, size in reversed(waiting):
+        totals.append((totals[-1] | totals[-1] << size) & fitting)
+    pack, left, room = [first], [], totals.pop().bit_length() - 1
+    for (item, size), later in zip(waiting, reversed(totals), strict=True):
+        if size <= room and later >> (room - size) & 1:
+            pack.append(item)
+            room -= size
+        else:
+            left.append((item, size))
+    waiting[:] = left
+    return pack

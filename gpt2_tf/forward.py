@@ -41,7 +41,10 @@ class Forward:
 
     def logits(self, hidden: tf.Tensor, jit: bool) -> tf.Tensor:
         """[tokens, width] -> [tokens, vocabulary]."""
-        return stage(block.output_logits, jit)(self._weights(None, "wte", OUTPUT), hidden)
+        return stage(block.output_logits, jit)(self.output_weights(), hidden)
+
+    def output_weights(self) -> Weights:
+        return self._weights(None, "wte", OUTPUT)
 
     def _weights(self, layer: int | None, *parts: str) -> Weights:
         """Those of some `parts` of a block, or of the model outside its blocks, under their short names."""

@@ -69,7 +69,7 @@ def product(x: tf.Tensor, matrix: Any, transposed: bool = False) -> tf.Tensor:
     if isinstance(matrix, Transposed):
         return _from_the_left(x, matrix.matrix)
     stored = matrix.matrix if isinstance(matrix, Packed) else matrix
-    w = tf.reshape(stored, stored.shape[-2:])
+    w = tf.reshape(stored, tf.shape(stored)[-2:])
     if isinstance(matrix, Packed):
         _mark_constant(w.op)
     if x.dtype == tf.float32:

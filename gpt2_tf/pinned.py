@@ -4,7 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from gpt2_tf.forward import Forward
-from gpt2_tf.linear import Packed, Transposed, Weights
+from gpt2_tf.linear import Packed, Transposed
+from gpt2_tf.precision import EMBEDDING
 from gpt2_tf.stages import direct, graph
 
 
@@ -37,19 +38,17 @@ class Pinned(Forward):
     """One that `packs` leaves the copying to XLA, and must be compiled whole so that each matrix has its own matmul."""
 
     def __init__(self, model: Forward, packs: bool) -> None:
-        weights = model.weights
-        super().__init__(model.hparams, {name: tf.convert_to_tensor(value) for name, value in weights.items()})
+        held = {name: tf.convert_to_tensor(value) for name, value in model.weights.items()}
+        super().__init__(
+            model.hparams, {name: _arranged(x, packs) if _is_matrix(name) else x for name, x in held.items()}
+        )
+        self.weights.setdefault(EMBEDDING, held.get("model/wte"))
         self.packs = packs
-        self._matrices = {name: _arranged(value, packs) for name, value in self.weights.items() if _is_matrix(name)}
-        self._read = direct(graph(lambda: [tf.bitcast(value, tf.uint8) for value in weights.values()]))
-        self._addresses = [_address(tf.bitcast(value, tf.uint8)) for value in self.weights.values()]
+        variables = {name: value for name, value in model.weights.items() if isinstance(value, tf.Variable)}
+        self._read = direct(graph(lambda: [tf.bitcast(value, tf.uint8) for value in variables.values()]))
+        self._held = [held[name] for name in variables]
+        self._addresses = [_address(tf.bitcast(value, tf.uint8)) for value in self._held]
 
     def is_current(self) -> bool:
         """Whether no weight was assigned since. TensorFlow never writes to memory that is held, so one would move."""
         return list(map(_address, self._read())) == self._addresses
-
-    def _weights(self, layer: int | None, *parts: str) -> Weights:
-        scope = "model/" if layer is None else f"model/h{layer}/"
-        return {
-            name: self._matrices.get(scope + name, value) for name, value in super()._weights(layer, *parts).items()
-        }

@@ -11,6 +11,7 @@ from gpt2_tf.stages import stage
 
 # A reduced model has these two in place of wte, so nobody can assign wte and leave its reduced copy behind.
 EMBEDDING, OUTPUT = "model/embedding", "output"
+_IDS_AT_A_TIME = 4096  # TensorFlow keeps its working memory, which for all of wte would be twice its size
 
 
 def converted(weights: dict[str, Any], precision: str) -> Iterator[tuple[str, Any]]:
@@ -33,7 +34,12 @@ def _output(wte: Any, gain: Any, precision: str) -> dict[str, tf.Tensor]:
     """
     divisor = tf.maximum(tf.abs(gain), max(float(np.median(np.abs(gain))), 1e-6))
     mean = tf.reduce_mean(wte, axis=0)
-    return stage(_reduced_output, jit=True)(wte, mean, divisor, precision) | {"divisor": divisor, "mean": mean}
+    parts = [
+        stage(_reduced_output, jit=True)(wte[first : first + _IDS_AT_A_TIME], mean, divisor, precision)
+        for first in range(0, wte.shape[0], _IDS_AT_A_TIME)
+    ]
+    whole = {name: tf.concat([part[name] for part in parts], axis=-1) for name in parts[0]}
+    return whole | {"divisor": divisor, "mean": mean}
 
 
 def _reduced_output(wte: Any, mean: tf.Tensor, divisor: tf.Tensor, precision: str) -> dict[str, tf.Tensor]:

@@ -44,13 +44,22 @@ def sample(
         lambda: penalise(logits, options, history, lengths),
         logits,
     )
-    return choose(logits, scores, options, keys, indices, jit)
+    return choose(logits, scores, tf.shape(logits)[1], options, keys, indices, jit)
 
 
 def choose(
-    logits: tf.Tensor, scores: tf.Tensor, options: Sampling, keys: tf.Tensor, indices: tf.Tensor, jit: bool
+    logits: tf.Tensor,
+    scores: tf.Tensor,
+    vocabulary: tf.Tensor,
+    options: Sampling,
+    keys: tf.Tensor,
+    indices: tf.Tensor,
+    jit: bool,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """`sample`, given the `scores` that the penalties leave. Unlike those, all of this can be compiled."""
+    """`sample`, given the `scores` that the penalties leave. Unlike those, all of this can be compiled.
+
+    Both may be `filled` past the `vocabulary`.
+    """
     # Each branch holds a stage of its own, so that XLA compiles only the rules that are in use.
     random = options.temperature > 0
     floor = tf.fill(tf.shape(options.temperature), -np.inf)
@@ -62,7 +71,7 @@ def choose(
         random & (options.top_p < 1),
         lambda: stage(top_p_floor, jit)(scores, floor, options.temperature, options.top_p),
     )
-    return stage(_draw, jit)(logits, scores, floor, options.temperature, options.min_p, keys, indices)
+    return stage(_draw, jit)(logits, scores, vocabulary, floor, options.temperature, options.min_p, keys, indices)
 
 
 def penalise(scores: tf.Tensor, options: Sampling, history: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
@@ -102,9 +111,9 @@ def top_p_floor(scores: tf.Tensor, floor: tf.Tensor, temperature: tf.Tensor, p: 
     return tf.minimum(tf.where(first_fits, crossing, lowest_above), top)
 
 
-def logprobs_of(logits: tf.Tensor, tokens: tf.Tensor) -> tf.Tensor:
-    """The log-probability of one token in each row."""
-    return tf.gather(logits, tokens, batch_dims=1) - tf.reduce_logsumexp(logits, axis=1)
+def filled(scores: tf.Tensor, size: int = GROUP) -> tf.Tensor:
+    """With ids that are never drawn, up to a multiple of `size`."""
+    return tf.pad(scores, [[0, 0], [0, -tf.shape(scores)[1] % size]], constant_values=-np.inf)
 
 
 def _if_any(wanted: tf.Tensor, compute: Callable[[], tf.Tensor], otherwise: tf.Tensor) -> tf.Tensor:
@@ -128,9 +137,8 @@ def _small_top_k_floor(scores: tf.Tensor, k: tf.Tensor) -> tf.Tensor:
 
 
 def _grouped(scores: tf.Tensor, size: int) -> tf.Tensor:
-    """[rows, groups, size], filled up with -inf."""
-    filled = tf.pad(scores, [[0, 0], [0, -tf.shape(scores)[1] % size]], constant_values=-np.inf)
-    return tf.reshape(filled, [tf.shape(scores)[0], -1, size])
+    """[rows, groups, size]."""
+    return tf.reshape(filled(scores, size), [tf.shape(scores)[0], -1, size])
 
 
 def _total(weights: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
@@ -165,6 +173,7 @@ def _weights(scores: tf.Tensor, top: tf.Tensor, floor: tf.Tensor, temperature: t
 def _draw(
     logits: tf.Tensor,
     scores: tf.Tensor,
+    vocabulary: tf.Tensor,
     floor: tf.Tensor,
     temperature: tf.Tensor,
     min_p: tf.Tensor,
@@ -183,12 +192,11 @@ def _draw(
         drawn = tf.math.log(totals) + noise.gumbel(keys, indices, labels)
         return tf.argmax(tf.where(temperature[:, None] > 0, drawn, highest), axis=1, output_type=tf.int32)
 
-    vocabulary = tf.shape(scores)[1]
     group = pick(grouped, maxima, vocabulary + tf.range(tf.shape(maxima)[1])[None])
     ids = group[:, None] * GROUP + tf.range(GROUP)
     members = tf.where(ids < vocabulary, tf.gather(scores, tf.minimum(ids, vocabulary - 1), batch_dims=1), -np.inf)
     tokens = group * GROUP + pick(members[..., None], members, ids)
-    return tokens, logprobs_of(logits, tokens)
+    return tokens, tf.gather(logits, tokens, batch_dims=1) - tf.reduce_logsumexp(logits, axis=1)
 
 
 def _ends_repeat(history: tf.Tensor, lengths: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

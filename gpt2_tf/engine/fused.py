@@ -48,16 +48,26 @@ class FusedStep:
     def _steps(
         self, handles: store.Handles, tokens: batch.Tokens, draws: batch.Draws, count: tf.Tensor
     ) -> tuple[tf.Tensor, ...]:
+        vocabulary = self._model.hparams.n_vocab
+
         def step(done: tf.Tensor, ids: tf.Tensor, *state: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            fed = batch.Tokens(*(tf.ensure_shape(x, [self.size]) for x in (ids, tokens.positions + done)), tokens.tables)
+            fed = batch.Tokens(
+                *(tf.ensure_shape(x, [self.size]) for x in (ids, tokens.positions + done)), tokens.tables
+            )
             logits = self._model.logits(steps.feed(self._model, handles, fed, self._stride), jit=True)
-            drawn = sampling.choose(logits, logits, draws.options, draws.keys, draws.indices + done, jit=True)
+            (logits,) = xla.optimization_barrier(sampling.filled(logits))  # or each rule would lay them out again
+            drawn = sampling.choose(
+                logits, logits, vocabulary, draws.options, draws.keys, draws.indices + done, jit=True
+            )
             so_far = (
                 xla.dynamic_update_slice(old, new[None], [done, 0]) for old, new in zip(state, drawn, strict=False)
             )
             return done + 1, drawn[0], *so_far, logits
 
         blank = (tf.zeros([MOST_STEPS, self.size], dtype) for dtype in (tf.int32, tf.float32))
-        start = (tf.constant(0), tokens.ids, *blank, tf.zeros([self.size, self._model.hparams.n_vocab]))
+        start = (tf.constant(0), tokens.ids, *blank, sampling.filled(tf.zeros([self.size, vocabulary])))
         unknown = tuple(tf.TensorShape([None] * len(x.shape)) for x in start)
-        return tuple(tf.while_loop(lambda done, *_: done < count, step, start, shape_invariants=unknown)[2:])
+        _, _, ids, logprobs, logits = tf.while_loop(
+            lambda done, *_: done < count, step, start, shape_invariants=unknown
+        )
+        return ids, logprobs, logits[:, :vocabulary]

@@ -49,11 +49,11 @@ class Seats:
             self._clean = self._pages.count
 
     def _prefill(self, rows: Sequence[Row]) -> None:
-        waiting = iter(rows)
-        for contexts in packs(row.ids[row.start : -1] for row in rows):
+        for some in packs(rows, lambda row: row.position):
+            contexts = [row.ids[row.start : -1] for row in some]
             pages: list[int] = []
             sources, offset = [], 0
-            for context, row in zip(contexts, waiting, strict=False):
+            for context, row in zip(contexts, some, strict=True):
                 pages += row.pages
                 sources.append(offset + np.minimum(np.arange(len(row.pages) * PAGE), len(context) - 1))
                 offset += len(context)

@@ -68,16 +68,10 @@ class Steps:
         return Drawn(np.asarray(tokens)[None], np.asarray(logprobs)[None], logits, draws)
 
     def _prefill(
-        self,
-        handles: store.Handles,
-        tokens: tf.Tensor,
-        positions: tf.Tensor,
-        reach: tf.Tensor,
-        pages: tf.Tensor,
-        sources: tf.Tensor,
+        self, handles: store.Handles, tokens: tf.Tensor, positions: tf.Tensor, pages: tf.Tensor, sources: tf.Tensor
     ) -> None:
         """Runs a pack, and fills `pages` from its tokens at `sources` [pages, PAGE]."""
-        vectors = packing.run_pack(self._model, tokens, positions, reach, jit=True)[1]
+        vectors = packing.run_pack(self._model, tokens, positions, jit=True)[1]
         for at in range(0, len(vectors), 2):
             k, v = vectors[at : at + 2]
             stage(store.fill, jit=False)(handles[at : at + 2], k, v, pages, sources, self._model.hparams.n_head)

@@ -54,6 +54,7 @@ class _Fused:
         self._skipped = () if not self._float32 else (4, 8) if self._packs else (4,)
         self._steps: dict[int, FusedStep] = {}
         self._pinned: Pinned | None = None
+        self._copy_bytes = matrix_bytes(model)
 
     def get(self, tokens: int) -> FusedStep | None:
         most = 1 if self._float32 and tokens == 1 else max(2 * tokens, _CHECKED_FUSED)  # a larger one would be slower
@@ -63,20 +64,18 @@ class _Fused:
         size = next((size for size in _SIZES if size >= tokens and size not in self._skipped), None)
         if size is None or size in self._steps:
             return
-        # One float32 token gains nothing from a copy, and a packed one would be too much memory for a single stream.
-        if self._float32 and size <= (_CHECKED_FUSED if self._packs else 1):
+        if self._float32 and self._packs and size <= _CHECKED_FUSED:  # a copy would be too much for a single stream
             self._steps[size] = FusedStep(self._model, size)
-        elif pinned := self._pinned_for_a_step():
-            self._steps[size] = FusedStep(pinned, size)
+        elif self._may_copy():
+            self._pinned = self._pinned or Pinned(self._model, self._packs)
+            if not self._float32:
+                self._model = self._pinned  # which frees a drafter's matrices in their first layout
+            self._steps[size] = FusedStep(self._pinned, size)
 
-    def _pinned_for_a_step(self) -> Pinned | None:
+    def _may_copy(self) -> bool:
         """Transposed matrices serve every step, but XLA packs a copy for each."""
-        if self._packs or not self._pinned:
-            copy = matrix_bytes(self._model)
-            if copy > LARGEST_COPY or not _allowance.take(copy):
-                return None
-        self._pinned = self._pinned or Pinned(self._model, self._packs)
-        return self._pinned
+        has_one = self._pinned is not None and not self._packs
+        return has_one or (self._copy_bytes <= LARGEST_COPY and _allowance.take(self._copy_bytes))
 
     def is_current(self) -> bool:
         return not self._pinned or self._pinned.is_current()

@@ -15,7 +15,7 @@ from gpt2_tf.errors import GPT2Error
 from gpt2_tf.model import Model, check_finite
 from gpt2_tf.options import Range, checked_switch
 from gpt2_tf.prompts import ids_of, start_token
-from gpt2_tf.scoring.passes import CHUNK, score_pack
+from gpt2_tf.scoring.passes import score_pack
 from gpt2_tf.scoring.result import Score, make_score
 from gpt2_tf.scoring.windows import windows
 from gpt2_tf.stages import graph, ints
@@ -26,9 +26,10 @@ class _Passage:
     """A text's ids and what is known of them so far."""
 
     ids: list[int]
-    to_score: int
-    logprobs: list[float] = dataclasses.field(default_factory=list)
-    is_greedy: list[bool] = dataclasses.field(default_factory=list)
+    left_to_score: int
+
+    def __post_init__(self) -> None:
+        self.logprobs, self.is_greedy = [0.0] * self.left_to_score, [False] * self.left_to_score
 
 
 @dataclasses.dataclass
@@ -38,16 +39,14 @@ class _Piece:
     passage: _Passage
     inputs: list[int]
     targets: list[int]
-
-    def __len__(self) -> int:
-        return len(self.inputs)
+    place: slice  # of its results among the passage's
 
 
 def _scoring_graph(model: Model) -> Callable[..., tuple[tf.Tensor, tf.Tensor]]:
     def run(
-        tokens: tf.Tensor, positions: tf.Tensor, reach: tf.Tensor, picked: tf.Tensor, targets: tf.Tensor
+        tokens: tf.Tensor, positions: tf.Tensor, picked: tf.Tensor, targets: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        return score_pack(model, tokens, positions, reach, picked, targets, jit=True)
+        return score_pack(model, tokens, positions, picked, targets, jit=True)
 
     return graph(run, *packing.PACK_SIGNATURE, ints(1), ints(1))
 
@@ -82,29 +81,29 @@ class Scorer:
                     continue
                 before, ids = item
                 line.append(passage := _Passage(ids, len(ids) if before else max(0, len(ids) - 1)))
-                whole = before + ids
+                whole, unscored = before + ids, max(1, len(before))
                 for start, first, end in windows(len(whole), len(before), self._model.hparams.n_ctx, self._stride):
-                    yield _Piece(passage, whole[start : end - 1], whole[first:end])
+                    place = slice(first - unscored, end - unscored)
+                    yield _Piece(passage, whole[start : end - 1], whole[first:end], place)
 
         def finished() -> Iterator[Score | GPT2Error]:
-            while line and (isinstance(head := line[0], GPT2Error) or len(head.logprobs) == head.to_score):
+            while line and (isinstance(head := line[0], GPT2Error) or not head.left_to_score):
                 line.popleft()
                 if isinstance(head, GPT2Error):
                     yield head
                 else:
                     yield make_score(head.ids, self._encoder.token_bytes, head.logprobs, head.is_greedy)
 
-        for pack in packs(pieces()):
+        for pack in packs(pieces(), lambda piece: len(piece.inputs)):
             self._run(pack)
             yield from finished()
         yield from finished()
 
     def _run(self, pack: list[_Piece]) -> None:
-        ends = np.cumsum([len(piece) for piece in pack])
+        ends = np.cumsum([len(piece.inputs) for piece in pack])
         picked = [at for piece, end in zip(pack, ends, strict=True) for at in range(end - len(piece.targets), end)]
         targets = [token for piece in pack for token in piece.targets]
-        last_chunk = len(targets) % CHUNK
-        filler = [0] * (token_bucket(last_chunk) - last_chunk if last_chunk else 0)
+        filler = [0] * (token_bucket(len(targets)) - len(targets))
         outputs = self._model.derived(_scoring_graph)(
             *packing.pack([piece.inputs for piece in pack]),
             np.array(picked + filler, np.int32),
@@ -115,5 +114,6 @@ class Scorer:
         first = 0
         for piece in pack:
             own = slice(first, first := first + len(piece.targets))
-            piece.passage.logprobs += logprobs[own].tolist()
-            piece.passage.is_greedy += is_greedy[own].tolist()
+            piece.passage.logprobs[piece.place] = logprobs[own].tolist()
+            piece.passage.is_greedy[piece.place] = is_greedy[own].tolist()
+            piece.passage.left_to_score -= len(piece.targets)

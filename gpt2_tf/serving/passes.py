@@ -14,7 +14,7 @@ from gpt2_tf.serving.wave_cache import WaveCache
 
 class _Pack(NamedTuple):
     cells: tf.Tensor  # the (row, position) of each real token
-    inputs: tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # as `packing.pack` makes them
+    inputs: tuple[tf.Tensor, tf.Tensor]  # as `packing.pack` makes them
 
 
 def _pack(model: Model, ids: tf.Tensor, lengths: tf.Tensor, rows: tf.Tensor, jit: bool) -> _Pack:
@@ -23,8 +23,7 @@ def _pack(model: Model, ids: tf.Tensor, lengths: tf.Tensor, rows: tf.Tensor, jit
     owners, positions = tf.unstack(arrays.cells(lengths), axis=1)
     cells = tf.stack([tf.gather(rows, owners), positions], axis=1)
     size = _token_bucket(model, tf.size(positions), jit)
-    reach = tf.where(tf.reduce_max(lengths) <= packing.SHORT, packing.SHORT, size)
-    return _Pack(cells, (arrays.extended(tf.gather_nd(ids, cells), size), arrays.extended(positions, size), reach))
+    return _Pack(cells, (arrays.extended(tf.gather_nd(ids, cells), size), arrays.extended(positions, size)))
 
 
 def _token_bucket(model: Model, tokens: tf.Tensor, jit: bool) -> tf.Tensor:

@@ -85,7 +85,7 @@ def test_weights_assigned_between_the_results_of_one_call_are_followed():
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
 def test_the_pack_once_mark_reaches_xla_for_every_matrix(precision):
     model = random_model(np.random.default_rng(0), precision, n_vocab=512, n_ctx=8, n_embd=256, n_head=4, n_layer=2)
-    pinned = Pinned(model)
+    pinned = Pinned(model, packs=True)
 
     @tf.function(jit_compile=True)
     def run(x):

@@ -28,13 +28,13 @@ def spy(monkeypatch):
 
 def test_200_random_calls_use_only_the_documented_shapes(long_window, spy):
     steps = spy(long_window, "_decode", lambda handles, tokens, draws: tokens.tables.shape)
-    packs = spy(long_window, "prefill", lambda handles, tokens, positions, reach, *_: (len(tokens), int(reach)))
+    packs = spy(long_window, "prefill", lambda handles, tokens, *_: len(tokens))
     rng = np.random.default_rng(0)
     for _ in range(200):
         requests = [random_request(rng, long_window.hparams, most_new=4) for _ in range(rng.integers(1, 6))]
         long_window.generate(requests, batch_size=int(rng.integers(1, 65)))
     assert set(steps) <= {(size, 32) for size in STEPS}
-    assert set(packs) <= {(size, reach) for size in PACKS for reach in (128, size)}
+    assert set(packs) <= set(PACKS)
     assert len(steps) > 100
 
 

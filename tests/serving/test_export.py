@@ -18,7 +18,7 @@ Const Cumsum DecodeRaw DisableCopyOnRead Equal Exp ExpandDims Fill FloorDiv Floo
 GreaterEqual HashTableV2 Identity If IsFinite Less LessEqual Log LogicalAnd LogicalNot LogicalOr LookupTableFindV2
 LookupTableImportV2 MatMul Max Maximum Mean MergeV2Checkpoints Min Minimum Mul Neg NoOp NotEqual OnesLike Pack Pad
 PadV2 PartitionedCall Placeholder Prod RandomUniformInt Range ReadVariableOp RealDiv ReduceJoin Reshape RestoreV2
-RightShift Roll Rsqrt SaveV2 ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Size Softmax Split Square
+RightShift Roll Rsqrt SaveV2 ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Size Slice Softmax Split Square
 Squeeze StatefulPartitionedCall StatelessIf StatelessWhile StaticRegexFullMatch StaticRegexReplace StopGradient
 StridedSlice StringJoin StringLength StringSplit Sub Substr Sum Tanh TensorScatterUpdate TensorStridedSliceUpdate Tile
 TopKV2 Transpose UnicodeTranscode Unpack UnsortedSegmentSum VarHandleOp Where While ZerosLike

@@ -34,7 +34,7 @@ def _matmul_rate(precision: str) -> float:
     left, right, result = {
         "float32": (tf.float32, tf.float32, tf.float32),
         "bfloat16": (tf.bfloat16, tf.bfloat16, tf.float32),
-        "int8": (tf.uint8, tf.int8, tf.int32),
+        "int8": (tf.int8, tf.int8, tf.int32),
     }[precision]
     axes = xla_data_pb2.DotDimensionNumbers(lhs_contracting_dimensions=[1], rhs_contracting_dimensions=[0])
     matmul = tf.function(

@@ -41,7 +41,7 @@ def _judge(logits: tf.Tensor, exact_logits: tf.Tensor, targets: NDArray[np.int64
 
 def _logits(model: Model, ids: list[int]) -> Iterator[tf.Tensor]:
     """The logits after each of `ids`, a chunk at a time."""
-    hidden = packing.run_pack(model, *packing.pack([ids]), jit=True)[0]
+    hidden = packing.final_states(model, *packing.pack([ids]), jit=True)
     for first in range(0, len(ids), CHUNK):
         yield model.logits(hidden[first : first + CHUNK], jit=True)[: len(ids) - first]
 

@@ -20,6 +20,7 @@ from benchmarks.workloads import WORKLOADS, Job
 from gpt2_tf.checkpoint import load_encoder
 
 TINY = Path(__file__).parent.parent / "checkpoints" / "tiny"
+STREAM_TOKENS = 1536  # enough for the stream to get its fused steps and its drafter
 Rows = Iterator[tuple[str, str]]
 
 
@@ -111,7 +112,8 @@ def start_up(flags: argparse.Namespace, corpus: Corpus) -> Rows:
 
 def stream_memory(flags: argparse.Namespace, corpus: Corpus) -> Rows:
     for model in [flags.model, *flags.also]:
-        yield f"peak memory of one 512-token stream, {model}", _gigabytes(_one_stream(flags, corpus, model, 512)[-1])
+        run = _one_stream(flags, corpus, model, STREAM_TOKENS)
+        yield f"peak memory of one {STREAM_TOKENS:,}-token stream, {model}", _gigabytes(run[-1])
 
 
 CHECKS = {

@@ -12,7 +12,8 @@ from gpt2_tf.precision import EMBEDDING, OUTPUT
 from gpt2_tf.stages import stage
 
 # (layer, q, k, v) -> context, all [tokens, width]. It owns the layout of the tokens, their mask and any cache.
-Attend = Callable[[int, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
+# One that needs nothing further from the pass returns None.
+Attend = Callable[[int, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor | None]
 
 
 class Forward:
@@ -34,7 +35,8 @@ class Forward:
         for layer in range(self.hparams.n_layer):
             states.append(x)
             q, k, v = before(self._weights(layer, "ln_1", "attn/c_attn"), x, query_scale)
-            context = attend(layer, q, k, v)
+            if (context := attend(layer, q, k, v)) is None:
+                return states
             context.set_shape([x.shape[0], None])
             x = after(self._weights(layer, "attn/c_proj", "ln_2", "mlp"), x, context)
         return [*states, stage(block.norm, jit)(self._weights(None, "ln_f"), "ln_f", x)]

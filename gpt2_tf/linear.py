@@ -85,13 +85,17 @@ def _dot(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
 
 
 def _from_the_left(x: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
-    if x.dtype == tf.int8 and x.shape[0] in _SUMMED_TOKENS:
+    if x.dtype == tf.int8:
         w, x = xla.optimization_barrier(w, x)  # or a loop of steps would first widen the whole matrix
-        terms = [tf.cast(w, tf.int32) * row for row in tf.unstack(tf.cast(x, tf.int32))]
-        return tf.stack(fused_sums([*terms, tf.zeros_like(terms[0])], axis=1)[:-1])
-    # The barriers keep XLA from cancelling the two transposes, which would swap the operands back.
-    (columns,) = xla.optimization_barrier(tf.transpose(x))
-    return tf.transpose(xla.optimization_barrier(_dot(w, columns))[0])
+        if x.shape[0] in _SUMMED_TOKENS:
+            terms = [tf.cast(w, tf.int32) * row for row in tf.unstack(tf.cast(x, tf.int32))]
+            return tf.stack(fused_sums([*terms, tf.zeros_like(terms[0])], axis=1)[:-1])
+    return tf.transpose(_laid_out(_dot(w, _laid_out(tf.transpose(x)))))
+
+
+def _laid_out(x: tf.Tensor) -> tf.Tensor:
+    """Makes XLA store `x` row by row. It would otherwise cancel transposes, and so swap a matmul's operands back."""
+    return tf.reshape(xla.optimization_barrier(tf.reshape(x, [-1]))[0], tf.shape(x))
 
 
 def _mark_constant(reshape: tf.Operation) -> None:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from gpt2_tf.buckets import token_bucket
-from gpt2_tf.forward import Forward
+from gpt2_tf.forward import Attend, Forward
 from gpt2_tf.stages import ints, stage
 from t2t_attention.common_attention import MASKED, combine_heads, dot_product_attention, split_heads
 
@@ -35,16 +35,27 @@ def pack(sequences: Sequence[Sequence[int]]) -> Pack:
     )
 
 
-def run_pack(model: Forward, tokens: tf.Tensor, positions: tf.Tensor, jit: bool) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    """The final hidden state, and keys, then values, for each layer; all [tokens, width]."""
-    vectors, last, size = [], tf.reduce_max(positions), tf.size(positions)
-    reach = tf.where(last < SHORT, SHORT, tf.where(last < 2 * SHORT, tf.minimum(2 * SHORT, size), size))
+def final_states(model: Forward, tokens: tf.Tensor, positions: tf.Tensor, jit: bool) -> tf.Tensor:
+    """[tokens, width]."""
+    return model.hidden_states(model.embed(tokens, positions), _attention(model, positions, jit), jit)[-1]
 
-    def attend(layer: int, q: tf.Tensor, k: tf.Tensor, v: tf.Tensor) -> tf.Tensor:
+
+def keys_and_values(model: Forward, tokens: tf.Tensor, positions: tf.Tensor, jit: bool) -> list[tf.Tensor]:
+    """Keys, then values, for each layer; all [tokens, width]. Most of the last block is never run."""
+    vectors, attend = [], _attention(model, positions, jit)
+
+    def keep(layer: int, q: tf.Tensor, k: tf.Tensor, v: tf.Tensor) -> tf.Tensor | None:
         vectors.extend([k, v])
-        return stage(_attend_packed, jit)(q, k, v, positions, reach, model.hparams.n_head)
+        return attend(layer, q, k, v) if layer + 1 < model.hparams.n_layer else None
 
-    return model.hidden_states(model.embed(tokens, positions), attend, jit)[-1], vectors
+    model.hidden_states(model.embed(tokens, positions), keep, jit)
+    return vectors
+
+
+def _attention(model: Forward, positions: tf.Tensor, jit: bool) -> Attend:
+    last, size = tf.reduce_max(positions), tf.size(positions)
+    reach = tf.where(last < SHORT, SHORT, tf.where(last < 2 * SHORT, tf.minimum(2 * SHORT, size), size))
+    return lambda _, q, k, v: stage(_attend_packed, jit)(q, k, v, positions, reach, model.hparams.n_head)
 
 
 def _attend_packed(

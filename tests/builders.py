@@ -18,11 +18,12 @@ def random_model(rng, precision="float32", **sizes):
     return Model(hparams, {name: array.astype(np.float32) for name, array in weights.items()}, precision)
 
 
-def fused_tiny(rows, **settings):
+def fused_tiny(rows, packs=False, **settings):
     """The tiny model with the fused steps that a large one gets after many steps of each number of `rows`."""
     gpt2 = GPT2.load(TINY, **settings)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(upgrades, "SMALLEST_MODEL", 0)
+        patch.setattr(upgrades, "packing_pays", lambda precision: packs)
         patch.setattr(upgrades, "STEPS_WITHIN_A_CALL", 1)
         for count in rows:
             gpt2.model.derived(upgrades.Upgrades).count_steps(count, 1)

@@ -85,12 +85,13 @@ class _Loop:
         fused, handles = self._usable(self._upgrades.own(len(queries))), self._seats.store.handles
         drawn = fused.decode(handles, queries, count) if fused else self._steps.decode(handles, queries)
         check_finite(drawn.logprobs)
-        self._upgrades.count_steps(len(rows), len(drawn.tokens))
+        length = len(rows[0].ids)
         for job in samples:
             own = np.s_[:, places[job.row]]
             job.advance(drawn.tokens[own].ravel().tolist(), drawn.logprobs[own].ravel().tolist())
         if not only_samples:
             self._advance_beams([job for job in jobs if isinstance(job, BeamSearch)], drawn, places)
+        self._upgrades.count_steps(len(rows), max(1, len(rows[0].ids) - length))
 
     def _usable(self, step: FusedStep | None) -> FusedStep | None:
         """A cache that had to grow has another shape, for which XLA would copy the matrices again."""

@@ -71,7 +71,7 @@ class Steps:
         self, handles: store.Handles, tokens: tf.Tensor, positions: tf.Tensor, pages: tf.Tensor, sources: tf.Tensor
     ) -> None:
         """Runs a pack, and fills `pages` from its tokens at `sources` [pages, PAGE]."""
-        vectors = packing.run_pack(self._model, tokens, positions, jit=True)[1]
+        vectors = packing.keys_and_values(self._model, tokens, positions, jit=True)
         for at in range(0, len(vectors), 2):
             k, v = vectors[at : at + 2]
             stage(store.fill, jit=False)(handles[at : at + 2], k, v, pages, sources, self._model.hparams.n_head)

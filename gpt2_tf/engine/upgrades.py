@@ -114,6 +114,7 @@ class Upgrades:
                 self._grow(rows)
 
     def count_steps(self, rows: int, steps: int) -> None:
+        """A step that yields several tokens for a row counts as that many."""
         bucket = row_bucket(rows)
         self._steps[bucket] += steps
         if self._steps[bucket] >= STEPS_WITHIN_A_CALL:

@@ -19,7 +19,7 @@ def score_pack(
 
     XLA compiles once for each number of targets, so a compiling caller rounds that up.
     """
-    hidden = tf.gather(packing.run_pack(model, tokens, positions, jit)[0], picked)
+    hidden = tf.gather(packing.final_states(model, tokens, positions, jit), picked)
     return stage(_judge, jit)(model.output_weights(), hidden, targets, model.hparams.n_vocab)
 
 

@@ -35,7 +35,7 @@ def prefill(model: Model, ids: tf.Tensor, lengths: tf.Tensor, jit: bool) -> Wave
 
     def add(so_far: WaveCache, rows: tf.Tensor) -> WaveCache:
         cells, inputs = _pack(model, ids, lengths, rows, jit)
-        return so_far.filled(cells, lengths, packing.run_pack(model, *inputs, jit)[1], model.hparams.n_head)
+        return so_far.filled(cells, lengths, packing.keys_and_values(model, *inputs, jit), model.hparams.n_head)
 
     blank = WaveCache.blank(model.hparams, tf.size(lengths), arrays.largest(lengths))
     return arrays.fold_runs(lengths, PACK_TOKENS, add, blank)
@@ -59,7 +59,7 @@ def last_logits(model: Model, ids: tf.Tensor, lengths: tf.Tensor, jit: bool) -> 
     """[rows, vocabulary]: the logits after the first `lengths` of `ids`, or zeros where the length is 0."""
 
     def add(so_far: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        hidden = packing.run_pack(model, *_pack(model, ids, lengths, rows, jit).inputs, jit)[0]
+        hidden = packing.final_states(model, *_pack(model, ids, lengths, rows, jit).inputs, jit)
         last = tf.cumsum(tf.gather(lengths, rows)) - 1
         last = arrays.extended(last, _token_bucket(model, tf.size(rows), jit))
         return arrays.put(so_far, rows, model.logits(tf.gather(hidden, last), jit)[: tf.size(rows)])

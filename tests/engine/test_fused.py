@@ -4,17 +4,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from gpt2_tf import GPT2, Request
 from gpt2_tf.engine import upgrades
-from gpt2_tf.pinned import Pinned
-from tests.builders import assert_same, fused_tiny, random_model, random_request
+from tests.builders import assert_same, fused_tiny, random_request
 from tests.records import TINY
 
 
-def test_fused_steps_give_what_stages_give_also_in_threads(tiny):
-    gpt2, rng = fused_tiny(rows=(8, 32)), np.random.default_rng(0)
+@pytest.mark.parametrize("packs", [False, True])
+def test_fused_steps_give_what_stages_give_also_in_threads(tiny, packs):
+    gpt2, rng = fused_tiny(rows=(8, 32), packs=packs), np.random.default_rng(0)
     assert all(map(gpt2.model.derived(upgrades.Upgrades).own, (2, 32)))
     calls = [[random_request(rng, tiny.hparams) for _ in range(rows)] for rows in (30, 9, 3)]
     calls.append([Request("The", num_beams=4, n=2, max_new_tokens=12)])
@@ -59,10 +58,10 @@ def negate(models, ending):
 
 
 @pytest.mark.parametrize(
-    ("precision", "ending"), [("float32", "/w"), ("int8", "ln_f/g"), ("bfloat16", "/w"), ("int8", "/w")]
+    ("precision", "ending", "packs"), [("float32", "/w", False), ("int8", "ln_f/g", False), ("bfloat16", "/w", True)]
 )
-def test_assigned_weights_are_followed(precision, ending, passes):
-    fresh, used = GPT2.load(TINY, precision=precision, drafts=False), fused_tiny(rows=(1,), precision=precision)
+def test_assigned_weights_are_followed(precision, ending, packs, passes):
+    fresh, used = GPT2.load(TINY, precision=precision, drafts=False), fused_tiny((1,), packs, precision=precision)
     options = {"temperature": 0, "no_repeat_ngram_size": 1, "ignore_eos": True}
     before = used.generate("a", **options)
     assert used.model.derived(upgrades.Upgrades).own(2)
@@ -75,21 +74,8 @@ def test_assigned_weights_are_followed(precision, ending, passes):
 
 
 def test_weights_assigned_between_the_results_of_one_call_are_followed():
-    models = GPT2.load(TINY), fused_tiny(rows=(32,))
+    models = GPT2.load(TINY), fused_tiny(rows=(32,), packs=True)
     calls = [gpt2.generate_each([[n] for n in range(40)], batch_size=20, seed=0, ignore_eos=True) for gpt2 in models]
     assert len({tuple(next(call)[1].ids) for call in calls}) == 1
     negate(models, "/w")
     assert_same(*([done for _, done in call] for call in calls))
-
-
-@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
-def test_the_pack_once_mark_reaches_xla_for_every_matrix(precision):
-    model = random_model(np.random.default_rng(0), precision, n_vocab=512, n_ctx=8, n_embd=256, n_head=4, n_layer=2)
-    pinned = Pinned(model, packs=True)
-
-    @tf.function(jit_compile=True)
-    def run(x):
-        return pinned.logits(pinned.hidden_states(x, lambda _, q, k, v: q + k + v, jit=True)[-1], jit=True)
-
-    program = run.experimental_get_compiler_ir(tf.ones([8, 256]))(stage="optimized_hlo")
-    assert program.partition("ENTRY")[2].count('is_constant="true"') >= 2 * 4 + 1

@@ -69,7 +69,7 @@ def _attend_packed(
     q, k, v = (tf.reshape(split_heads(x[None], heads), [groups, 1, heads // groups, size, -1]) for x in (q, k, v))
 
     def add_group(group: tf.Tensor, contexts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        context = _attend_in_runs(*(tf.gather(x, group) for x in (q, k, v)), positions, reach)
+        context = _attend_in_runs(tf.gather(q, group), tf.gather(k, group), tf.gather(v, group), positions, reach)
         return group + 1, tf.tensor_scatter_nd_update(contexts, [[group]], context[None])
 
     start = (0, tf.zeros_like(q))

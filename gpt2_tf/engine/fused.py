@@ -51,9 +51,8 @@ class FusedStep:
         vocabulary = self._model.hparams.n_vocab
 
         def step(done: tf.Tensor, ids: tf.Tensor, *state: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            fed = batch.Tokens(
-                *(tf.ensure_shape(x, [self.size]) for x in (ids, tokens.positions + done)), tokens.tables
-            )
+            ids, positions = (tf.ensure_shape(x, [self.size]) for x in (ids, tokens.positions + done))
+            fed = batch.Tokens(ids, positions, tokens.tables)
             logits = self._model.logits(steps.feed(self._model, handles, fed, self._stride), jit=True)
             (logits,) = xla.optimization_barrier(sampling.filled(logits))  # or each rule would lay them out again
             drawn = sampling.choose(

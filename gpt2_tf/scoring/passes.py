@@ -25,6 +25,8 @@ def score_pack(
 
 def _judge(weights: Weights, hidden: tf.Tensor, targets: tf.Tensor, vocabulary: int) -> tuple[tf.Tensor, tf.Tensor]:
     """Keeps each token's highest logit so far, the sum of exponentials relative to it, and its target's logit."""
+    # Read here, since a loop that read variables would tie this shared stage to the first model that called it.
+    weights = {name: tf.convert_to_tensor(value) for name, value in weights.items()}
     parts = tf.where(tf.size(targets) > CHUNK, -(-tf.size(targets) // max(1, _LOGITS_IN_A_PART // vocabulary)), 1)
     size = -(-vocabulary // parts)
 

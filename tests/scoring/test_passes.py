@@ -1,11 +1,14 @@
+import gc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpt2_tf import packing
+from gpt2_tf import GPT2, packing
 from gpt2_tf.scoring import passes
 from gpt2_tf.stages import graph, ints
 from tests.builders import random_model
+from tests.records import TINY
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
@@ -23,3 +26,11 @@ def test_parts_of_the_vocabulary_give_what_the_whole_gives(precision):
     logprobs, is_greedy = score(*pack, np.arange(128, dtype=np.int32), targets)
     assert_allclose(logprobs, logits[range(128), targets] - np.logaddexp.reduce(logits, axis=1), atol=1e-4)
     assert_array_equal(is_greedy, targets == logits.argmax(axis=1))
+
+
+def test_scoring_outlives_an_earlier_model():
+    results = []
+    for _ in range(2):
+        results += GPT2.load(TINY, precision="int8").score("The cat sat.")
+        gc.collect()
+    assert results[0] == results[1]

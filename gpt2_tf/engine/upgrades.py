@@ -132,13 +132,16 @@ class Upgrades:
         with self._lock:
             if not self._may_grow:
                 return
+            # The drafter comes first, so that the memory which making it leaves free is used again.
+            if drafts and model.precision == "float32" and not self._drafter:
+                self._drafter = self._new_drafter()
+            (self._drafter if drafts and self._drafter else self._own).add(rows)
             if drafts:
                 self._own.add(_CHECKED_IN_STAGES)
                 self._own.add(_CHECKED_FUSED)
-            if drafts and model.precision == "float32":
-                if not self._drafter and self._weights <= LARGEST_COPY and _allowance.take(self._weights):
-                    weights = dict(precision.converted(dict(model.weights), "int8"))
-                    self._drafter = _Fused(Forward(model.hparams, weights), "int8")
-                if self._drafter:
-                    return self._drafter.add(rows)
-            self._own.add(rows)
+
+    def _new_drafter(self) -> _Fused | None:
+        if self._weights > LARGEST_COPY or not _allowance.take(self._weights):
+            return None
+        weights = precision.converted(dict(self._model.weights), "int8")
+        return _Fused(Forward(self._model.hparams, dict(weights)), "int8")

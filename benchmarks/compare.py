@@ -31,7 +31,7 @@ def _flags() -> argparse.Namespace:
     add("--workloads", nargs="+", choices=[*WORKLOAD_GROUPS, *WORKLOADS], default=["main"], help="default: main")
     add("--contestants", nargs="+", metavar="NAME", help=f"names or quoted patterns, of: {', '.join(CONTESTANTS)}")
     add("--rounds", type=shared.count, default=3)
-    add("--warm-ups", type=shared.count, default=2, help="untimed rounds before those; default: 2")
+    add("--warm-ups", type=shared.count, default=shared.WARM_UPS, help="untimed rounds before those")
     add("--streams", type=shared.count, default=1, help="prompts a round for workloads that take one at a time")
     add("--keep-slow", action="store_true", help="run even the far slower peers in every round")
     add("--memory", type=float, default=18, metavar="GB", help="for all that are alive together; default: 18")

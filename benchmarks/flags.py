@@ -7,6 +7,8 @@ from benchmarks.corpus import Corpus
 from gpt2_tf.checkpoint import load_encoder
 from gpt2_tf.checkpoint.official import SIZES
 
+WARM_UPS = 2  # gpt2-tf compiles stages in the first, and whole steps in the second
+
 
 def count(value: str) -> int:
     if int(value) < 1:

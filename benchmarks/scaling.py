@@ -65,14 +65,14 @@ def many_prompts(flags: argparse.Namespace, corpus: Corpus) -> Rows:
 def mixed_lengths(flags: argparse.Namespace, corpus: Corpus) -> Rows:
     ratios = []
     with _fresh_process(flags.model) as (run, _):
-        for _number in range(1 + flags.rounds):
+        for _number in range(shared.WARM_UPS + flags.rounds):
             lengths = [900, *WORKLOADS["ragged"].lengths[:31]]
             seconds = [
                 run(Job([corpus.take(length) for length in part], 64, top_k=40, seed=flags.seed)).seconds
                 for part in (lengths, lengths[:1], lengths[1:])
             ]
             ratios.append(seconds[0] / sum(seconds[1:]))
-    yield "a 900-token prompt among 31 short ones, over the two apart", spread(ratios[1:], ".2f")
+    yield "a 900-token prompt among 31 short ones, over the two apart", spread(ratios[shared.WARM_UPS :], ".2f")
 
 
 def ragged_memory(flags: argparse.Namespace, corpus: Corpus) -> Rows:

@@ -29,7 +29,7 @@ _SIZES = (1, 4, 8, 16, 32, 64)  # tokens in a step
 
 
 class _Allowance:
-    """XLA never frees a rearranged matrix, so all the models of a process share a quarter of the machine's memory."""
+    """XLA never frees a packed matrix, so all the models of a process share a quarter of the machine's memory."""
 
     def __init__(self) -> None:
         self._left = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 4 if hasattr(os, "sysconf") else 0

@@ -58,7 +58,14 @@ def negate(models, ending):
 
 
 @pytest.mark.parametrize(
-    ("precision", "ending", "packs"), [("float32", "/w", False), ("int8", "ln_f/g", False), ("bfloat16", "/w", True)]
+    ("precision", "ending", "packs"),
+    [
+        ("float32", "/w", False),
+        ("float32", "ln_f/g", False),
+        ("bfloat16", "/w", True),
+        ("int8", "/w", True),
+        ("int8", "ln_f/g", False),
+    ],
 )
 def test_assigned_weights_are_followed(precision, ending, packs, passes):
     fresh, used = GPT2.load(TINY, precision=precision, drafts=False), fused_tiny((1,), packs, precision=precision)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from gpt2_tf import Request
+from gpt2_tf import Request, packing
 from gpt2_tf.engine import store
 from gpt2_tf.engine.steps import Steps
 from tests.builders import assert_same, random_request
@@ -36,6 +36,13 @@ def test_200_random_calls_use_only_the_documented_shapes(long_window, spy):
     assert set(steps) <= {(size, 32) for size in STEPS}
     assert set(packs) <= set(PACKS)
     assert len(steps) > 100
+
+
+def test_attention_within_a_pack_has_only_the_documented_reaches(long_window, monkeypatch):
+    monkeypatch.setattr(packing, "stage", lambda *_: lambda q, k, v, positions, reach, heads: int(reach))
+    for longest, due in {1: 128, 128: 128, 129: 256, 256: 256, 257: 1024, 1024: 1024}.items():
+        positions = np.arange(1024, dtype=np.int32) % longest
+        assert packing._attention(long_window.model, positions, jit=True)(0, None, None, None) == due
 
 
 def test_samples_of_a_prompt_share_one_prefill_and_keep_to_the_batch_size(tiny, spy):
